@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/effects"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/faultproxy"
 	"github.com/onceward/onceward/internal/testenv"
 )
@@ -128,6 +129,14 @@ var transitions = []struct {
 	{"finish", "rejected", failsOnce(effects.Reject(errDeclined), effects.Counts{Rejected: 1}, effects.StepSent, effects.StepRejected)},
 	{"finish", "in doubt", failsOnce(errTimeout, effects.Counts{InDoubt: 1}, effects.StepSent, effects.StepFailed)},
 	{"complete", "claimed", commitsOnce},
+	{"complete", "without writes", func(t *testing.T, s *effects.Store) func() {
+		var p provider
+		requireRun(t, s, p.charge("k"), "charge-1")
+		return func() {
+			require.Equal(t, []int{1, 1}, []int{int(statusOf(t, s, p.charge("k")).Seq), p.Calls()})
+			require.Equal(t, effects.Counts{Committed: 1}, countsOf(t, s))
+		}
+	}},
 	{"complete", "unclaimed", func(t *testing.T, s *effects.Store) func() {
 		done, err := s.Complete(t.Context(), effects.Request{Scope: "s", Key: "k"}, "r", booking())
 		require.NoError(t, err)
@@ -387,7 +396,7 @@ func TestCallsThatShareABatchKeepTheirOwnAnswers(t *testing.T) {
 	s, _, proxy := storeBehindProxy(t, effects.Options{})
 	var p provider
 	requireRun(t, s, p.charge("mismatch"), "charge-1")
-	require.NoError(t, rawPartition(t, s).Client().Set(t.Context(), recordKey(t, s, p.charge("corrupt")), "?", 0).Err())
+	require.NoError(t, engine.Client(rawPartition(t, s)).Set(t.Context(), recordKey(t, s, p.charge("corrupt")), "?", 0).Err())
 
 	slow := proxy.Delay(50 * time.Millisecond)
 	lost := proxy.LoseReply(faultproxy.All(transition("complete"), sharedBatch("complete")))

@@ -114,7 +114,7 @@ func TestACorruptRecordIsAnErrorAndNeverFresh(t *testing.T) {
 		var p provider
 		e := p.booked("k")
 		requireRun(t, s, e, "charge-1")
-		rdb, key := rawPartition(t, s).Client(), recordKey(t, s, e)
+		rdb, key := engine.Client(rawPartition(t, s)), recordKey(t, s, e)
 		good := rdb.Get(t.Context(), key).Val()
 		check := func() {
 			_, runErr := effects.Run(t.Context(), s, e)
@@ -146,13 +146,13 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		root, err := (*engine.Store)(s).AccessNamespace(engine.Read)
 		require.NoError(t, err)
 		for _, partition := range []*engine.Partition{root, rawPartition(t, s)} {
-			require.NoError(t, root.Client().HSet(t.Context(), partition.Key("meta"), "format", 2).Err())
+			require.NoError(t, engine.Client(root).HSet(t.Context(), partition.Key("meta"), "format", 2).Err())
 		}
 
 		_, runErr := effects.Run(t.Context(), s, p.charge("new"))
 		_, newPartitionErr := effects.Run(t.Context(), s.Partition("new"), p.charge("new"))
 		_, statusErr := s.Status(t.Context(), identityOf(p.charge("old")))
-		_, openErr := effects.Open(t.Context(), root.Client(), effects.Options{Namespace: s.Namespace()})
+		_, openErr := effects.Open(t.Context(), engine.Client(root), effects.Options{Namespace: s.Namespace()})
 		for _, err := range []error{runErr, newPartitionErr, statusErr, openErr} {
 			require.ErrorIs(t, err, effects.ErrNewerFormat)
 			require.ErrorContains(t, err, "version 2 and this release reads up to 1; upgrade")

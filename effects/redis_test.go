@@ -66,7 +66,7 @@ func chargesCounted(t *testing.T, s *effects.Store) int {
 	t.Helper()
 	p, err := (*engine.Store)(s).Access(engine.Read)
 	require.NoError(t, err)
-	n, err := p.Client().HGet(t.Context(), p.Key(engine.Counter.Key("charges")), "all").Int()
+	n, err := engine.Client(p).HGet(t.Context(), p.Key(engine.Counter.Key("charges")), "all").Int()
 	require.NoError(t, err)
 	return n
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/onceward/onceward/effects"
 	"github.com/onceward/onceward/effects/projection"
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/testenv"
 )
 
@@ -415,7 +416,7 @@ func TestOnlySettledRecordsExpire(t *testing.T) {
 		for status, stage := range stages {
 			e := new(provider).charge(string(status))
 			stage(t, mustBegin(t, s, e, effects.Fresh))
-			ttl, err := rawPartition(t, s).Client().PTTL(t.Context(), recordKey(t, s, e)).Result()
+			ttl, err := engine.Client(rawPartition(t, s)).PTTL(t.Context(), recordKey(t, s, e)).Result()
 			require.NoError(t, err)
 			if status == effects.StatusCommitted || status == effects.StatusRejected {
 				require.InDelta(t, 30*24, ttl.Hours(), 1, status)

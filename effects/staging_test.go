@@ -155,7 +155,7 @@ func elapse(t testing.TB, s *effects.Store, e effects.Effect[string], d time.Dur
 	t.Helper()
 	const firstSend, expires, quiet = 7, 8, 9 // places in the record's header
 	p, key := rawPartition(t, s), recordKey(t, s, e)
-	packed, err := p.Client().Get(t.Context(), key).Result()
+	packed, err := engine.Client(p).Get(t.Context(), key).Result()
 	require.NoError(t, err)
 	header := strings.SplitN(packed, ",", quiet+2)
 	for _, place := range []int{firstSend, expires, quiet} {
@@ -165,10 +165,10 @@ func elapse(t testing.TB, s *effects.Store, e effects.Effect[string], d time.Dur
 			header[place] = strconv.FormatInt(ms-d.Milliseconds(), 10)
 		}
 	}
-	require.NoError(t, p.Client().Set(t.Context(), key, strings.Join(header, ","), redis.KeepTTL).Err())
+	require.NoError(t, engine.Client(p).Set(t.Context(), key, strings.Join(header, ","), redis.KeepTTL).Err())
 	score, err := strconv.ParseFloat(header[expires], 64)
 	require.NoError(t, err)
-	require.NoError(t, p.Client().ZAddXX(t.Context(), p.Key(engine.RunningKey), redis.Z{Score: score, Member: claim.ID(identityOf(e))}).Err())
+	require.NoError(t, engine.Client(p).ZAddXX(t.Context(), p.Key(engine.RunningKey), redis.Z{Score: score, Member: claim.ID(identityOf(e))}).Err())
 }
 
 // ending is how a Run ended.

@@ -95,7 +95,7 @@ func (w *waiter) connect(ctx context.Context) (*redis.Client, error) {
 
 // node returns a client of the stream's primary. A Sentinel client's dialer finds the primary by itself.
 func (w *waiter) node(ctx context.Context) (interface{ Options() *redis.Options }, error) {
-	switch rdb := w.partition.Client().(type) {
+	switch rdb := engine.Client(w.partition).(type) {
 	case interface {
 		MasterForKey(ctx context.Context, key string) (*redis.Client, error)
 	}:

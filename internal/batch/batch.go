@@ -7,15 +7,17 @@ package batch
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
 
 const (
 	// With two lanes the client prepares one batch while the server runs the other.
-	lanes = 2
-	// A batch this slow gives up its lane, so that one hung connection does not hold up renewals.
-	stallAfter = 100 * time.Millisecond
+	maxLanes = 2
+	// Lanes are swept this often, which spares each batch a timer and a new goroutine.
+	sweepEvery = 50 * time.Millisecond
+	// A batch that two sweeps find under way gives up its lane, so that one hung connection does not hold up renewals.
 	maxStalled = 16
 
 	maxCalls  = 128
@@ -30,10 +32,19 @@ var ErrFull = errors.New("too many calls are waiting to be sent")
 type Queue[In, Out any] struct {
 	send func([]In) ([]Out, error)
 
-	mu      sync.Mutex
-	waiting []*call[In, Out]
-	busy    int
-	stalled int
+	mu       sync.Mutex
+	waiting  []*call[In, Out]
+	lanes    []*lane
+	stalled  int
+	sweeping bool
+}
+
+// lane is a goroutine that sends one batch at a time. Its fields are guarded by the queue's mutex.
+type lane struct {
+	// work wakes an idle lane, and is closed to end it.
+	work chan struct{}
+	// swept says that a sweep has found its current batch under way.
+	idle, swept, stalled bool
 }
 
 type call[In, Out any] struct {
@@ -70,7 +81,7 @@ func (q *Queue[In, Out]) Do(ctx context.Context, in In, weight int, abandoned fu
 		return none, ErrFull
 	}
 	q.waiting = append(q.waiting, c)
-	q.openLane()
+	q.wakeLane()
 	q.mu.Unlock()
 
 	select {
@@ -89,38 +100,63 @@ func (q *Queue[In, Out]) Do(ctx context.Context, in In, weight int, abandoned fu
 	return c.out, c.err
 }
 
-// openLane needs the mutex.
-func (q *Queue[In, Out]) openLane() {
-	if q.busy < lanes && len(q.waiting) > 0 {
-		q.busy++
-		go q.drain()
+// wakeLane puts one more lane to work, if there can be one. It needs the mutex.
+func (q *Queue[In, Out]) wakeLane() {
+	i := slices.IndexFunc(q.lanes, func(l *lane) bool { return l.idle })
+	if i < 0 {
+		if i = len(q.lanes); i == maxLanes {
+			return
+		}
+		q.lanes = append(q.lanes, &lane{work: make(chan struct{}, 1)})
+		go q.drain(q.lanes[i])
+	}
+	q.lanes[i].idle = false
+	q.lanes[i].work <- struct{}{}
+	if !q.sweeping {
+		q.sweeping = true
+		time.AfterFunc(sweepEvery, q.sweep)
 	}
 }
 
-// drain sends batches until none is waiting, or until it has lost its lane by stalling.
-func (q *Queue[In, Out]) drain() {
-	growStack(0)
-	for {
-		calls := q.take()
-		if len(calls) == 0 || !q.fly(calls) {
-			return
+// sweep ends the idle lanes and replaces the stalled ones. A quiet queue is left with no goroutine and no timer.
+func (q *Queue[In, Out]) sweep() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool {
+		if l.swept && !l.idle && q.stalled < maxStalled {
+			l.stalled = true
+			q.stalled++
+		}
+		l.swept = true
+		if l.idle || l.stalled {
+			close(l.work)
+		}
+		return l.idle || l.stalled
+	})
+	if q.sweeping = len(q.lanes) > 0; q.sweeping {
+		time.AfterFunc(sweepEvery, q.sweep)
+	}
+	if len(q.waiting) > 0 {
+		q.wakeLane()
+	}
+}
+
+func (q *Queue[In, Out]) drain(l *lane) {
+	for range l.work {
+		for calls := q.take(l); len(calls) > 0; calls = q.take(l) {
+			q.fly(calls)
 		}
 	}
 }
 
-// growStack makes room for a network call while the stack is short and so cheap to move. Grown deep inside that
-// call, twice or more, it costs a lone caller a tenth of its processor time.
-//
-//go:noinline
-func growStack(i int) byte {
-	var room [10 << 10]byte
-	return room[i]
-}
-
-// take removes the next batch from the queue. If there is none, it frees the lane.
-func (q *Queue[In, Out]) take() []*call[In, Out] {
+// take removes l's next batch from the queue. There is none for a lane that has stalled.
+func (q *Queue[In, Out]) take(l *lane) []*call[In, Out] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if l.stalled {
+		q.stalled--
+		return nil
+	}
 	calls := make([]*call[In, Out], 0, min(len(q.waiting), maxCalls))
 	taken, weight := 0, 0
 	for _, c := range q.waiting {
@@ -135,37 +171,19 @@ func (q *Queue[In, Out]) take() []*call[In, Out] {
 	}
 	clear(q.waiting[:taken])
 	q.waiting = q.waiting[taken:]
-	if len(calls) == 0 {
-		q.busy--
-	}
+	l.idle, l.swept = len(calls) == 0, false
 	return calls
 }
 
-// fly sends one batch, answers its callers, and reports whether it still has its lane.
-func (q *Queue[In, Out]) fly(calls []*call[In, Out]) bool {
+// fly sends one batch and answers its callers.
+func (q *Queue[In, Out]) fly(calls []*call[In, Out]) {
 	ins := make([]In, len(calls))
 	for i, c := range calls {
 		ins[i] = c.in
 	}
-	var landed, stalled bool
-	timer := time.AfterFunc(stallAfter, func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		if !landed && q.stalled < maxStalled {
-			stalled = true
-			q.stalled++
-			q.busy--
-			q.openLane()
-		}
-	})
 	outs, err := q.send(ins)
-	timer.Stop()
 
 	q.mu.Lock()
-	landed = true
-	if stalled {
-		q.stalled--
-	}
 	for i, c := range calls {
 		if c.err = err; err == nil {
 			c.out = outs[i]
@@ -180,5 +198,4 @@ func (q *Queue[In, Out]) fly(calls []*call[In, Out]) bool {
 			c.abandoned()
 		}
 	}
-	return !stalled
 }

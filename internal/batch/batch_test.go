@@ -39,7 +39,7 @@ func congested(t *testing.T) *server {
 		}
 		return outs, nil
 	})
-	for range lanes {
+	for range maxLanes {
 		s.expect(t.Context(), t, 0, 1, nil)
 	}
 	return s
@@ -56,11 +56,17 @@ func (s *server) expect(ctx context.Context, t *testing.T, in, weight int, want 
 	synctest.Wait()
 }
 
+// quiet lets the lanes end. A bubble fails if one is left.
+func quiet() {
+	time.Sleep(sweepEvery)
+	synctest.Wait()
+}
+
 // later opens the gate and returns the batches that followed the congestion.
 func (s *server) later() [][]int {
 	close(s.gate)
-	synctest.Wait()
-	return s.batches[lanes:]
+	quiet()
+	return s.batches[maxLanes:]
 }
 
 func TestWaitingCallsLeaveTogetherExceptTheCancelled(t *testing.T) {
@@ -89,7 +95,7 @@ func TestAHeavyCallLeavesAloneAndAFailureStaysInItsBatch(t *testing.T) {
 func TestAStalledBatchGivesUpItsLaneAndACallerThatLeavesIsToldOfItsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := congested(t)
-		ctx, cancel := context.WithTimeout(t.Context(), stallAfter+time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*sweepEvery+time.Millisecond)
 		defer cancel()
 		var abandoned atomic.Int32
 		_, err := s.Do(ctx, 1, 1, func() { abandoned.Add(1) })
@@ -133,7 +139,31 @@ func TestACallThatIsCancelledAsItLandsIsAnsweredOrAbandoned(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		synctest.Wait()
+		quiet()
 		require.EqualValues(t, 2000, ended.Load())
+	})
+}
+
+func TestOnlySoManyBatchesMayHangAndTheQueueRecovers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := congested(t)
+		for in := range 2 * maxStalled {
+			s.expect(t.Context(), t, in, 1, nil)
+			time.Sleep(2 * sweepEvery)
+		}
+		s.mu.Lock()
+		require.Len(t, s.batches, maxStalled+maxLanes)
+		s.mu.Unlock()
+		s.later()
+
+		out, err := s.Do(t.Context(), 21, 1, nil)
+		require.NoError(t, err)
+		require.Equal(t, 42, out)
+		quiet()
+		s.Queue.mu.Lock()
+		defer s.Queue.mu.Unlock()
+		require.Zero(t, s.stalled)
+		require.Empty(t, s.lanes)
+		require.False(t, s.sweeping)
 	})
 }

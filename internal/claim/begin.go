@@ -34,25 +34,13 @@ func (e *BusyError) Unwrap() error { return ErrBusy }
 // Conclude closes a record where nothing has happened.
 func (t *Target) Begin(ctx context.Context, mode Mode, seal string) (*Claim, error) {
 	c := &Claim{Target: t, token: engine.NewToken()}
-	witness := t.info.Witness
-	if witness.Earliest.IsZero() && t.Lifetime == 0 {
-		witness.Earliest = t.seenSince
-	}
-	var reply *engine.Reply
-	err := engine.Persist(ctx, t.info.Patience, func() (err error) {
-		c.asked = time.Now()
-		var age int64
-		if !witness.Earliest.IsZero() {
-			age = c.asked.Add(witness.Ahead).Sub(witness.Earliest).Milliseconds()
+	err := engine.Persist(ctx, t.info.Patience, func() error {
+		if mode != Conclude && t.mayBeFirst() {
+			if answered, err := c.beginFirst(ctx); answered || err != nil {
+				return err
+			}
 		}
-		reply, err = t.Partition.Write(ctx, claimScript, &engine.Call{
-			Op: "begin", Keys: t.fencedKeys(), Abandoned: c.withdraw,
-			Args: []any{
-				t.lifetime, c.token, string(mode), t.fingerprint, t.identity, t.origin, t.ProviderKey, t.info.Lineage,
-				engine.Millis(witness.Earliest), age, witness.Unguarded, t.info.Fence.Holder, seal,
-			},
-		})
-		return err
+		return c.begin(ctx, mode, seal)
 	})
 	if err != nil {
 		if errors.Is(err, engine.ErrUnavailable) {
@@ -60,43 +48,53 @@ func (t *Target) Begin(ctx context.Context, mode Mode, seal string) (*Claim, err
 		}
 		return nil, err
 	}
+	return c, nil
+}
+
+func (c *Claim) begin(ctx context.Context, mode Mode, seal string) error {
+	witness := c.info.Witness
+	if witness.Earliest.IsZero() && c.Lifetime == 0 {
+		witness.Earliest = c.seenSince
+	}
+	c.asked = time.Now()
+	var age int64
+	if !witness.Earliest.IsZero() {
+		age = c.asked.Add(witness.Ahead).Sub(witness.Earliest).Milliseconds()
+	}
+	reply, err := c.Partition.Write(ctx, claimScript, &engine.Call{
+		Op: "begin", Keys: c.fencedKeys(), Abandoned: c.withdraw,
+		Args: []any{
+			c.lifetime, c.token, string(mode), c.fingerprint, c.identity, c.origin, c.ProviderKey, c.info.Lineage,
+			engine.Millis(witness.Earliest), age, witness.Unguarded, c.info.Fence.Holder, seal,
+		},
+	})
+	if err != nil {
+		return err
+	}
 
 	switch reply.Verdict {
-	case "fresh":
-		c.Held, c.Now, c.Record = true, reply.Now, t.firstRecord(c.token, reply.Now)
-		c.sent, c.send = true, c.token
-		return c, nil
 	case "claimed", "settled":
 		c.Held, c.Now = reply.Verdict == "claimed", reply.Now
 		if c.Record, err = parseRecord(reply.Text()); err != nil {
-			return nil, err
+			return err
 		}
 		if c.IsFresh() {
 			c.sent, c.send = true, c.token
 		} else {
 			c.sent = mode == Manual && c.Record.State == Open
-			t.seenSince = cmp.Or(c.Record.FirstSend, callinfo.DistantPast)
+			c.seenSince = cmp.Or(c.Record.FirstSend, callinfo.DistantPast)
 		}
-		return c, nil
+		return nil
 	case "busy":
-		t.seenSince = cmp.Or(t.seenSince, callinfo.DistantPast)
-		return nil, &BusyError{Left: time.Duration(reply.Int()) * time.Millisecond}
+		c.seenSince = cmp.Or(c.seenSince, callinfo.DistantPast)
+		return &BusyError{Left: time.Duration(reply.Int()) * time.Millisecond}
 	case "mismatch":
-		return nil, fmt.Errorf("%w: %s was first used with another input", ErrMismatch, t.Identity)
+		return fmt.Errorf("%w: %s was first used with another input", ErrMismatch, c.Identity)
 	case "sibling":
-		return nil, fmt.Errorf("%w: another child of the same workflow run has used %s; give each child its own key or workflow ID",
-			ErrMismatch, t.Identity)
+		return fmt.Errorf("%w: another child of the same workflow run has used %s; give each child its own key or workflow ID",
+			ErrMismatch, c.Identity)
 	}
-	return nil, verdictError(reply)
-}
-
-// firstRecord is the record that lua/first_attempt.lua stores and need not send back, less its history.
-func (t *Target) firstRecord(token string, now time.Time) Record {
-	return Record{
-		State: Open, flags: string(Sending), fingerprint: t.fingerprint, token: token, send: token,
-		Created: now, Updated: now, FirstSend: now, Expires: now.Add(t.Partition.Config().ClaimTTL.Truncate(time.Millisecond)),
-		Attempts: 1, Sends: 1, identity: t.identity, origin: t.origin, ProviderKey: t.ProviderKey,
-	}
+	return verdictError(reply)
 }
 
 // withdraw releases a claim that may have been granted although its caller never heard so. Left to lapse,

@@ -27,6 +27,8 @@ type Claim struct {
 	// sent says that this attempt may have sent, and send as part of which send, if that is known.
 	sent bool
 	send string
+	// first says that lua/first_attempt.lua granted the claim.
+	first bool
 
 	unansweredNote *engine.Call
 }

@@ -58,12 +58,22 @@ func (t *Target) complete(ctx context.Context, by *Claim, s Success) (Completion
 		send = ""
 	}
 	receipt := engine.NewToken()
-	reply, err := t.persist(ctx, claimScript, &engine.Call{
-		Op: "complete", Keys: []string{t.key}, Writes: writes,
-		Args: []any{
-			t.lifetime, by.token, receipt, t.fingerprint, t.identity, t.origin, by.Record.ProviderKey,
-			send, engine.Millis(by.Record.FirstSend), s.Window.Milliseconds(), s.Result, refused,
-		},
+	maybeFirst := by.first && send == by.token && s.Refused == nil && writes.IsEmpty()
+	var reply *engine.Reply
+	err := t.persist(ctx, func(ctx context.Context) (err error) {
+		if maybeFirst {
+			if reply, err = by.completeFirst(ctx, receipt, s.Result); err != nil || reply.Verdict == "ok" {
+				return err
+			}
+		}
+		reply, err = t.Partition.Write(ctx, claimScript, &engine.Call{
+			Op: "complete", Keys: []string{t.key}, Writes: writes,
+			Args: []any{
+				t.lifetime, by.token, receipt, t.fingerprint, t.identity, t.origin, by.Record.ProviderKey,
+				send, engine.Millis(by.Record.FirstSend), s.Window.Milliseconds(), s.Result, refused,
+			},
+		})
+		return err
 	})
 	if err != nil {
 		return Completion{}, err
@@ -71,6 +81,8 @@ func (t *Target) complete(ctx context.Context, by *Claim, s Success) (Completion
 
 	var done Completion
 	switch reply.Verdict {
+	case "ok":
+		return Completion{Applied: true, Seq: reply.Uint()}, reply.Err()
 	case "applied":
 		return Completion{Applied: true, Seq: reply.Uint(), Record: Record{Result: reply.Text()}}, reply.Err()
 	case "performed":

@@ -35,7 +35,7 @@ type Conflict struct {
 
 func (t *Target) listConflict(ctx context.Context, kind ConflictKind, providerKey, result string) error {
 	token := engine.NewToken()
-	_, err := t.persist(ctx, operatorScript, &engine.Call{
+	_, err := t.report(ctx, operatorScript, &engine.Call{
 		Op: "list_conflict", Keys: []string{engine.ConflictsKey, engine.ConflictOrderKey}, Once: token,
 		Args: []any{"-" + token, fields.Join(string(kind), t.identity, t.origin, providerKey, result)},
 	})

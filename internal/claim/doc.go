@@ -20,11 +20,11 @@ var lua embed.FS
 
 // The operator's transitions are a script of their own, because each call pays for defining all in its script.
 var (
-	claimScript    = engine.NewWriteScriptWithShortcuts(engine.Source(lua, "first_attempt"), transitions, indexes...)
+	claimScript = engine.NewWriteScript(engine.Source(lua,
+		"record", "store", "witness", "begin", "renew", "note", "resend", "finish", "complete"), indexes...)
 	operatorScript = engine.NewWriteScript(engine.Source(lua, "record", "store", "resolve", "vouch", "conflict"), indexes...)
 
-	transitions = engine.Source(lua, "record", "store", "witness", "begin", "renew", "note", "resend", "finish", "complete")
-	indexes     = []string{engine.UnresolvedKey, engine.PerformedKey, engine.RunningKey}
+	indexes = []string{engine.UnresolvedKey, engine.PerformedKey, engine.RunningKey}
 )
 
 // These errors are documented where package effects exports them.

@@ -30,7 +30,7 @@ type Ending struct {
 // Finish ends the claim, even after ctx has ended, and returns the record as it then is. own says that this
 // claim was the last to hold it; if not, the ending has not applied.
 func (c *Claim) Finish(ctx context.Context, e Ending) (rec Record, own bool, err error) {
-	reply, err := c.persist(ctx, claimScript, c.finishCall(e))
+	reply, err := c.report(ctx, claimScript, c.finishCall(e))
 	if err != nil || reply.Verdict == "absent" {
 		return Record{}, false, err
 	}

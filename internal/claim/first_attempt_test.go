@@ -42,11 +42,12 @@ func aim(t *testing.T, p *engine.Partition, r Request, info callinfo.Info) *Targ
 	return target
 }
 
-// withoutShortcuts leaves every call in f to the transitions. Its test must not be parallel.
-func withoutShortcuts(f func()) {
-	usual := claimScript
-	defer func() { claimScript = usual }()
-	claimScript = engine.NewWriteScript(transitions, indexes...)
+// byTransitions leaves every call in f to the transitions. Its test must not be parallel.
+func byTransitions(f func()) {
+	usual := firstAttemptScript
+	defer func() { firstAttemptScript = usual }()
+	released := "1N,,x,," + strings.Repeat(",0", 16) + ";"
+	firstAttemptScript = engine.NewLeanScript("return { 'ok', now, { 'found', '" + released + "' } }")
 	f()
 }
 
@@ -54,7 +55,7 @@ func withoutShortcuts(f func()) {
 func describe(t *testing.T, c *Claim) string {
 	t.Helper()
 	ctx, p := t.Context(), c.Partition
-	packed, err := p.Client().Get(ctx, p.Key(c.key)).Result()
+	packed, err := engine.Client(p).Get(ctx, p.Key(c.key)).Result()
 	require.NoError(t, err)
 	rec, err := parseRecord(packed)
 	require.NoError(t, err)
@@ -64,11 +65,11 @@ func describe(t *testing.T, c *Claim) string {
 		require.Equal(t, rec, told, "Begin's answer is the stored record")
 	}
 	stored := []any{
-		packed, p.Client().PTTL(ctx, p.Key(c.key)).Val().Round(time.Hour),
-		p.Client().HMGet(ctx, p.Key("meta"), "seq", "time", "committed").Val(),
+		packed, engine.Client(p).PTTL(ctx, p.Key(c.key)).Val().Round(time.Hour),
+		engine.Client(p).HMGet(ctx, p.Key("meta"), "seq", "time", "committed").Val(),
 	}
 	for _, index := range indexes {
-		for _, z := range p.Client().ZRangeWithScores(ctx, p.Key(index), 0, -1).Val() {
+		for _, z := range engine.Client(p).ZRangeWithScores(ctx, p.Key(index), 0, -1).Val() {
 			stored = append(stored, index, int64(z.Score), z.Member)
 		}
 	}
@@ -79,7 +80,7 @@ func describe(t *testing.T, c *Claim) string {
 	).Replace(fmt.Sprintln(stored...))
 }
 
-func TestShortcutsStoreWhatTheTransitionsWould(t *testing.T) {
+func TestAFirstAttemptStoresWhatTheTransitionsWould(t *testing.T) {
 	everything := callinfo.Info{Origin: callinfo.Origin{WorkflowID: "w\x00", Attempt: 1}, Lineage: "8 bytes\x008 more,;"}
 	cases := map[string]struct {
 		request Request
@@ -116,22 +117,28 @@ func TestShortcutsStoreWhatTheTransitionsWould(t *testing.T) {
 				return append(states, describe(t, c))
 			}
 			var want []string
-			withoutShortcuts(func() { want = life() })
+			byTransitions(func() { want = life() })
 			require.Equal(t, want, life())
 		})
 	}
 }
 
-func TestAFirstAttemptNeedsNoTransition(t *testing.T) {
+func TestAFirstAttemptAndItsReplayNeedNoTransition(t *testing.T) {
 	usual := claimScript
 	t.Cleanup(func() { claimScript = usual })
-	claimScript = engine.NewWriteScriptWithShortcuts(engine.Source(lua, "first_attempt"), "", indexes...)
+	claimScript = engine.NewWriteScript("")
 	testenv.EachRedis(t, func(t *testing.T, rdb redis.UniversalClient) {
-		c, err := aim(t, newPartition(t, rdb), Request{}, callinfo.Info{}).Begin(t.Context(), Run, "")
+		p := newPartition(t, rdb)
+		c, err := aim(t, p, Request{}, callinfo.Info{}).Begin(t.Context(), Run, "")
 		require.NoError(t, err)
 		done, err := c.Complete(t.Context(), Success{Result: "j1"})
 		require.NoError(t, err)
 		require.True(t, done.Applied)
+
+		replay, err := aim(t, p, Request{}, callinfo.Info{}).Begin(t.Context(), Run, "")
+		require.NoError(t, err)
+		require.False(t, replay.Held)
+		require.Equal(t, "j1", replay.Record.Result)
 	})
 }
 

@@ -70,6 +70,7 @@ type Record struct {
 
 	// A record that committed at its first attempt keeps no identity, origin or history.
 	identity, origin, history string
+	lineage                   string
 	// ProviderKey is the effect's own, if it brought one.
 	ProviderKey string
 	// Note and Result are encoded values. A rejected record's Result is its refusal.
@@ -98,8 +99,7 @@ func parseRecord(packed string) (Record, error) {
 	r.Created, r.Updated, r.FirstSend, r.Expires, r.Quiet = p.time(), p.time(), p.time(), p.time(), p.time()
 	p.number() // the partition's last loss when the record was claimed, which only Lua needs
 	r.Attempts, r.Sends, r.Seq = int(p.number()), int(p.number()), uint64(p.number())
-	r.identity, r.origin, r.ProviderKey = p.blob(), p.blob(), p.blob()
-	p.blob() // the lineage, likewise
+	r.identity, r.origin, r.ProviderKey, r.lineage = p.blob(), p.blob(), p.blob(), p.blob()
 	r.Note, r.Result, r.history = p.blob(), p.blob(), p.blob()
 
 	if !p.ok || p.header != "" || p.body != "" || r.fingerprint == "" {

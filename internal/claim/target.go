@@ -110,13 +110,18 @@ func (t *Target) fencedKeys() []string {
 	return []string{t.key}
 }
 
-// persist makes a call that reports something which has happened. It outlives ctx and waits out an outage,
+// persist keeps trying to report something that has happened. It outlives ctx and waits out an outage,
 // because the alternative is an effect in doubt.
-func (t *Target) persist(ctx context.Context, s *engine.WriteScript, c *engine.Call) (reply *engine.Reply, err error) {
+func (t *Target) persist(ctx context.Context, try func(context.Context) error) error {
 	within := t.Partition.Config().CompleteWithin
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), within)
 	defer cancel()
-	err = engine.Persist(ctx, within, func() error {
+	return engine.Persist(ctx, within, func() error { return try(ctx) })
+}
+
+// report persists with one call.
+func (t *Target) report(ctx context.Context, s *engine.WriteScript, c *engine.Call) (reply *engine.Reply, err error) {
+	err = t.persist(ctx, func(ctx context.Context) error {
 		reply, err = t.Partition.Write(ctx, s, c)
 		return err
 	})

@@ -41,6 +41,9 @@ type Writes struct {
 	size int
 }
 
+// IsEmpty reports that there is nothing to write or to check.
+func (w Writes) IsEmpty() bool { return len(w.args) == 0 }
+
 // Bulk gives a transition more keys than Lua can unpack. They start at KEYS[call.write_keys], and
 // ARGV[call.write_args] counts them.
 func Bulk(keys []string) Writes { return Writes{keys: keys, args: []any{len(keys)}} }

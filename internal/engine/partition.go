@@ -55,9 +55,6 @@ func (p *Partition) Config() *Config { return &p.namespace.config }
 // Key returns the full name of one of the partition's keys.
 func (p *Partition) Key(relative string) string { return p.prefix + relative }
 
-// Client is for the few commands that a script cannot run, such as a blocking read.
-func (p *Partition) Client() redis.UniversalClient { return p.namespace.rdb }
-
 // Life is a context that ends when the store is closed.
 func (p *Partition) Life() context.Context { return p.namespace.life }
 
@@ -66,7 +63,7 @@ func (p *Partition) Read(ctx context.Context, s *ReadScript, keys []string, args
 	defer p.observeCall(ctx, s.name, time.Now(), &err)
 	keys = p.appendKeys([]string{p.Key(metaKey)}, keys)
 	err = retry(ctx, reshuffleWait, isReshuffle, func() error {
-		raw, err := s.script.Run(ctx, p.namespace.rdb, keys, args...).Result()
+		raw, err := p.namespace.server.run(ctx, s.script, keys, args, Durability{})
 		if err != nil {
 			return redisError(err)
 		}
@@ -103,8 +100,11 @@ func (p *Partition) Write(ctx context.Context, s *WriteScript, c *Call) (reply *
 }
 
 func (a answer) reply() (*Reply, error) {
-	if word, ok := a.raw.(string); ok {
-		return &Reply{Verdict: word, Now: a.now}, nil
+	switch short := a.raw.(type) {
+	case string:
+		return &Reply{Verdict: short, Now: a.now}, nil
+	case int64:
+		return &Reply{Verdict: "ok", Now: a.now, values: []any{a.raw}}, nil
 	}
 	r, err := parseReply(a.raw)
 	if err != nil {
@@ -129,7 +129,7 @@ func (p *Partition) queue(s *WriteScript) *queue {
 // send makes one script call.
 func (p *Partition) send(ctx context.Context, s *WriteScript, calls []*Call, d Durability) ([]answer, error) {
 	keys, args := p.frame(s, calls)
-	raw, err := d.run(ctx, p.namespace.rdb, s.script, keys, args)
+	raw, err := p.namespace.server.run(ctx, s.script, keys, args, d)
 	if err != nil {
 		return nil, err
 	}

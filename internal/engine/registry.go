@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -54,19 +52,7 @@ func (n *namespace) attach(ctx context.Context) error {
 
 // registered lists the namespace's partitions in order.
 func (n *namespace) registered(ctx context.Context) ([]string, error) {
-	names := map[string]bool{}
-	entries := n.rdb.HScan(ctx, n.root.Key(registryKey), 0, "", 1000).Iterator()
-	isName := true // names and incarnations alternate
-	for text := range entries.Vals(ctx) {
-		if isName {
-			names[text] = true
-		}
-		isName = !isName
-	}
-	if err := entries.Err(); err != nil {
-		return nil, redisError(err)
-	}
-	return slices.Sorted(maps.Keys(names)), nil
+	return n.server.fields(ctx, n.root.Key(registryKey))
 }
 
 // ensureRegistered registers p before this process first writes to it, and returns when it last did.

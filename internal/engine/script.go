@@ -40,6 +40,7 @@ func NewReadScript(name, source string) *ReadScript {
 type WriteScript struct {
 	script     *redis.Script
 	sharedKeys []string
+	lean       bool
 }
 
 // NewWriteScript builds a script from source, which adds transitions to the table ops (see lua/dispatch.lua)
@@ -48,15 +49,17 @@ func NewWriteScript(source string, sharedKeys ...string) *WriteScript {
 	return newWriteScript(Source(lua, "guard", "integers", "commit", "audit")+source, sharedKeys...)
 }
 
-// NewWriteScriptWithShortcuts is NewWriteScript for a script whose commonest calls have a cheaper way, which
-// shortcuts defines (see lua/shortcuts.lua). They may use trust.lua only.
-func NewWriteScriptWithShortcuts(shortcuts, source string, sharedKeys ...string) *WriteScript {
-	return newWriteScript(Source(lua, "guard")+shortcuts+Source(lua, "shortcuts", "integers", "commit", "audit")+source, sharedKeys...)
+func newWriteScript(source string, sharedKeys ...string) *WriteScript {
+	text := Source(lua, "prelude", "settings", "trust", "transitions") + source + Source(lua, "dispatch")
+	return &WriteScript{script: redis.NewScript(text), sharedKeys: sharedKeys}
 }
 
-func newWriteScript(source string, sharedKeys ...string) *WriteScript {
-	text := Source(lua, "prelude", "settings", "trust") + source + Source(lua, "dispatch")
-	return &WriteScript{script: redis.NewScript(text), sharedKeys: sharedKeys}
+// NewLeanScript builds a script for calls so common that it pays to do without lua/dispatch.lua. source may use
+// trust.lua, and walks the batch by itself: after the settings come each call's Op and Args, and after sharedKeys
+// its Keys. It replies as dispatch.lua does, but may shorten {word} to word and {ok, number} to number.
+func NewLeanScript(source string, sharedKeys ...string) *WriteScript {
+	text := Source(lua, "prelude", "settings", "trust", "guard") + source
+	return &WriteScript{script: redis.NewScript(text), sharedKeys: sharedKeys, lean: true}
 }
 
 // Call is one use of a transition.
@@ -99,7 +102,7 @@ func (n *namespace) bindSettings() {
 	}
 }
 
-// frame lays out calls as lua/dispatch.lua reads them.
+// frame lays out calls as their script reads them.
 func (p *Partition) frame(s *WriteScript, calls []*Call) (keys []string, args []any) {
 	keyCount, argCount := 1+len(s.sharedKeys), len(p.namespace.settings)+1
 	for _, c := range calls {
@@ -108,7 +111,14 @@ func (p *Partition) frame(s *WriteScript, calls []*Call) (keys []string, args []
 	}
 	keys = append(make([]string, 0, keyCount), p.Key(metaKey))
 	keys = p.appendKeys(keys, s.sharedKeys)
-	args = append(append(make([]any, 0, argCount), p.namespace.settings...), len(keys))
+	args = append(make([]any, 0, argCount), p.namespace.settings...)
+	if s.lean {
+		for _, c := range calls {
+			keys, args = p.appendKeys(keys, c.Keys), append(append(args, c.Op), c.Args...)
+		}
+		return keys, args
+	}
+	args = append(args, len(keys))
 	for _, c := range calls {
 		if c.Once != "" {
 			keys = append(keys, p.Key(receiptKey(c.Once)))

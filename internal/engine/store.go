@@ -43,7 +43,7 @@ type Store struct {
 
 // namespace is what all stores from one Open share.
 type namespace struct {
-	rdb    redis.UniversalClient
+	server server
 	config Config
 	// encodes says that values are written through config.Codec, not only read.
 	encodes  bool
@@ -60,7 +60,7 @@ type namespace struct {
 
 // Open creates the namespace if need be, and returns its default partition.
 func Open(ctx context.Context, rdb redis.UniversalClient, c Config) (*Store, error) {
-	n := &namespace{rdb: rdb, config: c, encodes: c.Codec != nil}
+	n := &namespace{server: client{rdb}, config: c, encodes: c.Codec != nil}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.root = newPartition(n, "")
 	open := n.create

@@ -56,9 +56,11 @@ func (b *bench) startRedis(ctx context.Context, p persistence) (*redis.Client, e
 	return server.Client(), nil
 }
 
+const namespace = "payments"
+
 // openStore opens a store with the default options. Only its advice about the server is silenced.
 func (b *bench) openStore(ctx context.Context, rdb redis.UniversalClient) (*effects.Store, error) {
-	s, err := effects.Open(ctx, rdb, effects.Options{Namespace: "payments", Logger: slog.New(slog.DiscardHandler)})
+	s, err := effects.Open(ctx, rdb, effects.Options{Namespace: namespace, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,9 @@ type turn struct {
 var lastKey atomic.Int64
 
 // newKey returns a key that this process has not used, in the form of a UUID.
-func newKey() string { return fmt.Sprintf("00000000-0000-4000-8000-%012x", lastKey.Add(1)) }
+func newKey() string { return keyNumber(lastKey.Add(1)) }
+
+func keyNumber(n int64) string { return fmt.Sprintf("00000000-0000-4000-8000-%012x", n) }
 
 // drive has each caller start an operation as soon as its last has ended, and returns how long each took.
 func drive(ctx context.Context, callers int, l limit, do operation) ([]time.Duration, error) {

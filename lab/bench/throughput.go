@@ -48,32 +48,3 @@ func measureFsync(ctx context.Context, b *bench) error {
 	b.targetRatio(title+", against SET NX + SET", 1.5, c[plainEffect.name], c[byHand.name])
 	return nil
 }
-
-// measureScale keeps its turns short and has more of them, because a turn adds to the records stored.
-func measureScale(ctx context.Context, b *bench) error {
-	small, err := b.enter(ctx, plainEffect, b.callers, inMemory)
-	if err != nil {
-		return err
-	}
-	large, err := b.enter(ctx, plainEffect, b.callers, inMemory)
-	if err != nil {
-		return err
-	}
-	small.name, large.name = fmt.Sprintf("%d records", b.small), fmt.Sprintf("%d records", b.large)
-	small.prepare = func(ctx context.Context) error {
-		if err := small.servers[0].FlushAll(ctx).Err(); err != nil {
-			return err
-		}
-		_, err := drive(ctx, b.callers, limit{count: b.small}, small.do)
-		return err
-	}
-	if _, err := drive(ctx, b.callers, limit{count: b.large}, large.do); err != nil {
-		return err
-	}
-	title := fmt.Sprintf("%d callers, %d effects a turn, by the records stored before", b.callers, b.small)
-	if err := b.contest(ctx, title, 2*b.rounds, limit{count: b.small}, small, large); err != nil {
-		return err
-	}
-	b.targetRatio(fmt.Sprintf("%s stored, against %d", large.name, b.small), 0.9, large, small)
-	return nil
-}

@@ -1,89 +1,76 @@
--- Shortcuts for what nearly every call is: the first attempt at a new record, and that attempt's success.
--- They store exactly what begin.lua and complete.lua would, as a test checks, but build no table of the
--- record, and a whole batch shares one write to each index.
+-- The first attempt at a new record, and that attempt's success without writes. It stores exactly what begin.lua
+-- and complete.lua would, as a test checks, from pieces that first_attempt.go has packed.
 --
--- Replies  begin: fresh; complete: applied <seq> <empty>
-
-local shortcuts = {}
+-- KEYS[2..3]  the indexes: unresolved, running; then each call's record
+-- ARGV        for each call: begin, lifetime, the record up to its times, from its sizes up to the time of its
+--               first step, the rest
+--             or: complete, lifetime, the open record through its creation time, the committed one likewise,
+--               the committed one from its sizes on
+-- Replies     begin: fresh | found <record> | declined; complete: <seq> | declined
 
 local stamp = string.format('%013d', now)
-local records = {}                    -- for each: its key, its packed form, its life or false
-local unresolved, running = {}, {}    -- scores and members to add
-local resolved, stopped = {}, {}      -- members to remove
-local first_seq, expires, claim_times = meta.seq, nil, nil
+local replies = { 'ok', now }
+local taken = {}                   -- the records to be written, which a later call must not read
+local lasting, expiring = {}, {}   -- key and record; key, record and life
+local unresolved, running = {}, {} -- scores and members to add
+local resolved, stopped = {}, {}   -- members to remove
+local seq, expires, times = meta.seq, nil, nil
 
-local function keep(key, packed, life)
-  local n = #records
-  records[n + 1], records[n + 2], records[n + 3] = key, packed, life
-end
-
-function shortcuts.begin(key, lifetime, token, mode, fingerprint, identity, origin, provider_key, lineage, earliest)
-  if mode == 'conclude' or earliest ~= '0' or redis.pcall('GET', key) then return end
-  if not expires then
-    notice_loss()
-    expires = digits(now + settings.claim_ttl)
-    claim_times = stamp .. ',' .. stamp .. ',' .. stamp .. ',' .. expires .. ',0,' .. digits(meta.lost_at)
+for k = 4, #KEYS do
+  local a = 5 * k - 13
+  local key, lifetime, head = KEYS[k], ARGV[a + 1], ARGV[a + 2]
+  local reply, record, life = 'declined', nil, nil
+  if taken[key] then -- declined
+  elseif ARGV[a] == 'begin' then
+    local found = redis.pcall('GET', key)
+    if not found then
+      if not times then
+        notice_loss()
+        expires = digits(now + settings.claim_ttl)
+        times = stamp .. ',' .. stamp .. ',' .. stamp .. ',' .. expires .. ',0,' .. digits(meta.lost_at) .. ',1,1,0'
+      end
+      reply, record = 'fresh', head .. times .. ARGV[a + 3] .. stamp .. ARGV[a + 4]
+      if lifetime == '0' then
+        local id, n = string.sub(key, -32), #running
+        unresolved[n + 1], unresolved[n + 2] = '0', stamp .. id
+        running[n + 1], running[n + 2] = expires, id
+      else
+        life = tonumber(lifetime) < settings.claim_ttl and ARGV[1] or lifetime
+      end
+    elseif type(found) == 'string' then
+      reply = { 'found', found }
+    end
+  elseif redis.pcall('GETRANGE', key, '0', '64') == head then
+    seq = seq + 1
+    reply, life = seq, lifetime
+    record = ARGV[a + 3] .. ',' .. stamp .. ',0,0,0,0,1,1,' .. digits(seq) .. ARGV[a + 4]
+    if lifetime == '0' then
+      local id, n = string.sub(key, -32), #stopped
+      resolved[n + 1], stopped[n + 1], life = string.sub(head, -13) .. id, id, ARGV[2]
+    end
   end
-  local history = '4:sent13:' .. stamp .. (origin == '' and '0:' or #origin .. ':' .. origin)
-  local packed = '1O,s,' .. fingerprint .. ',' .. token .. ',' .. token .. ',' .. claim_times
-    .. string.format(',1,1,0,%d,%d,%d,%d,0,0,%d;', #identity, #origin, #provider_key, #lineage, #history)
-    .. identity .. origin .. provider_key .. lineage .. history
-  if lifetime == '0' then
-    local id, n = string.sub(key, -32), #running
-    unresolved[n + 1], unresolved[n + 2] = '0', stamp .. id
-    running[n + 1], running[n + 2] = expires, id
-    keep(key, packed, false)
-  else
-    keep(key, packed, tonumber(lifetime) < settings.claim_ttl and ARGV[1] or lifetime)
-  end
-  return 'fresh'
-end
 
-function shortcuts.complete(key, lifetime, token, receipt, fingerprint, _, _, provider_key, send, _, _, result, refused)
-  if send ~= token or refused ~= '' then return end
-  local open = redis.pcall('GET', key)
-  local head = '1O,s,' .. fingerprint .. ',' .. token .. ',' .. token .. ','
-  if type(open) ~= 'string' or string.sub(open, 1, #head) ~= head then return end
-  local _, at, created, identity_size, origin_size, key_size, lineage_size, note_size, history_size = string.find(open,
-    '^(%d+),%d+,%d+,%d+,0,%d+,1,1,0,(%d+),(%d+),(%d+),(%d+),(%d+),0,(%d+);', #head + 1)
-  if not at or #created ~= #stamp then return end
-  at = at + identity_size + origin_size + key_size
-  local lineage = string.sub(open, at + 1, at + lineage_size)
-  if at + #lineage + note_size + history_size ~= #open then return end
-
-  meta.seq = meta.seq + 1
-  local packed = '1C,,' .. fingerprint .. ',' .. receipt .. ',' .. send .. ',' .. created .. ',' .. stamp
-    .. string.format(',0,0,0,0,1,1,%d,0,0,%d,%d,0,%d,0;', meta.seq, #provider_key, #lineage, #result)
-    .. provider_key .. lineage .. result
-  if lifetime == '0' then
-    local id, n = string.sub(key, -32), #stopped
-    resolved[n + 1], stopped[n + 1] = created .. id, id
+  replies[k - 1] = reply
+  if life then
+    local n = #expiring
+    taken[key], expiring[n + 1], expiring[n + 2], expiring[n + 3] = true, key, record, life
+  elseif record then
+    local n = #lasting
+    taken[key], lasting[n + 1], lasting[n + 2] = true, key, record
   end
-  keep(key, packed, lifetime == '0' and ARGV[2] or lifetime)
-  return { 'applied', meta.seq, '' }
 end
 
 -- The order is such that an error halfway reuses no sequence number and leaves no open record unlisted.
-local function write_shortcuts()
-  if meta.seq > first_seq then
-    meta.time = math.max(now, meta.time)
-    redis.call('HSET', KEYS[1], 'seq', digits(meta.seq), 'time', digits(meta.time))
-  end
-  if running[1] then
-    redis.call('ZADD', KEYS[2], unpack(unresolved))
-    redis.call('ZADD', KEYS[4], unpack(running))
-  end
-  for i = 1, #records, 3 do
-    if records[i + 2] then
-      redis.call('SET', records[i], records[i + 1], 'PX', records[i + 2])
-    else
-      redis.call('SET', records[i], records[i + 1])
-    end
-  end
-  if stopped[1] then
-    redis.call('HINCRBY', KEYS[1], 'committed', digits(#stopped))
-    redis.call('ZREM', KEYS[2], unpack(resolved))
-    redis.call('ZREM', KEYS[4], unpack(stopped))
-  end
+if seq > meta.seq then redis.call('HSET', KEYS[1], 'seq', digits(seq), 'time', now < meta.time and digits(meta.time) or stamp) end
+if lasting[1] then
+  redis.call('ZADD', KEYS[2], unpack(unresolved))
+  redis.call('ZADD', KEYS[3], unpack(running))
+  redis.call('MSET', unpack(lasting))
 end
-
+for i = 1, #expiring, 3 do redis.call('SET', expiring[i], expiring[i + 1], 'PX', expiring[i + 2]) end
+if stopped[1] then
+  redis.call('HINCRBY', KEYS[1], 'committed', digits(#stopped))
+  redis.call('ZREM', KEYS[2], unpack(resolved))
+  redis.call('ZREM', KEYS[3], unpack(stopped))
+end
+return replies

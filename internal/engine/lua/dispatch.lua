@@ -1,4 +1,4 @@
--- Closes every script that writes: runs the calls of one batch in order.
+-- Closes a script of transitions: runs the calls of one batch in order.
 --
 -- ARGV[7]  how many KEYS belong to all calls
 -- Then, for each call:
@@ -7,12 +7,12 @@
 -- Replies  ok <now> <one reply a call>...
 --
 -- A transition is ops.<op>(call, <its arguments>). call[1], call[2]... are its keys. It returns an array that
--- starts with a word, or with no receipt just a word; corrupt <key> is an error in Go. It must not raise, since
--- that fails its neighbours too.
+-- starts with a word; corrupt <key> is an error in Go. It must not raise, since that fails its neighbours too.
 
 local RECEIPT_LIFE = 10 * 60 * 1000
 
-local n, k, a, last = 3, ARGV[7] + 1, 8, #ARGV
+local replies = { 'ok', now }
+local k, a, last = ARGV[7] + 1, 8, #ARGV
 while a <= last do
   local op, receipt = ops[ARGV[a]], nil
   if ARGV[a + 1] == '1' then
@@ -28,13 +28,11 @@ while a <= last do
   local reply = receipt and redis.call('GET', receipt)
   if reply then
     reply = split(reply) or { 'corrupt', receipt }
-  elseif replies[n] then
-    reply = replies[n] -- a shortcut's
   else
     reply = op(call, unpack(ARGV, a + 6, write_args - 1))
     if receipt then redis.call('SET', receipt, join(reply), 'PX', RECEIPT_LIFE) end
   end
-  replies[n] = reply
-  n, k, a = n + 1, write_keys + ARGV[a + 4], next_call
+  replies[#replies + 1] = reply
+  k, a = write_keys + ARGV[a + 4], next_call
 end
 return replies

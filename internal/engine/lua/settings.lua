@@ -11,27 +11,3 @@ local settings = {
   waits = ARGV[6] == '1',
 }
 
-local ops, replies = {}, { 'ok', now }
-
--- join and split are Go's fields.Join and fields.Split.
-local function join(parts)
-  local packed = {}
-  for i, part in ipairs(parts) do
-    if type(part) == 'number' then part = digits(part) end
-    packed[i] = #part .. ':' .. part
-  end
-  return table.concat(packed)
-end
-
-local function split(packed)
-  local parts, at = {}, 1
-  while at <= #packed do
-    local size = string.match(string.sub(packed, at, at + 10), '^(%d+):')
-    if not size then return nil end
-    local first = at + #size + 1
-    at = first + tonumber(size)
-    parts[#parts + 1] = string.sub(packed, first, at - 1)
-  end
-  return at == #packed + 1 and parts or nil
-end
-

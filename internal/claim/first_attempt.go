@@ -1,0 +1,98 @@
+package claim
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/onceward/onceward/internal/callinfo"
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/fields"
+)
+
+// Nearly every call is the first attempt at a new record, that attempt's success, or a replay. For those, Go packs
+// the record and the script only fills in what Redis knows. What they decline takes a second round trip.
+var firstAttemptScript = engine.NewLeanScript(engine.Source(lua, "first_attempt"), engine.UnresolvedKey, engine.RunningKey)
+
+// sentStep is how the history of a first attempt starts. Its time and origin follow.
+const sentStep = "4:sent13:"
+
+// mayBeFirst reports that an absent record would be all there is to know.
+func (t *Target) mayBeFirst() bool {
+	return t.info.Witness.Earliest.IsZero() && t.seenSince.IsZero() && t.info.Fence.Key == ""
+}
+
+// beginFirst claims an absent record, or gives the answers that need no write.
+func (c *Claim) beginFirst(ctx context.Context) (answered bool, err error) {
+	lineage, detail := c.info.Lineage, fields.Join(c.origin)
+	sizes := packSizes(len(c.identity), len(c.origin), len(c.ProviderKey), len(lineage), 0, 0, len(sentStep)+timeDigits+len(detail))
+	c.asked = time.Now()
+	reply, err := c.Partition.Write(ctx, firstAttemptScript, &engine.Call{
+		Op: "begin", Keys: []string{c.key}, Abandoned: c.withdraw,
+		Args: []any{c.lifetime, c.openHead(""), sizes + c.identity + c.origin + c.ProviderKey + lineage + sentStep, detail},
+	})
+	if err != nil {
+		return false, err
+	}
+	var found Record
+	switch reply.Verdict {
+	case "fresh":
+		c.Held, c.Now, c.Record = true, reply.Now, c.firstRecord(reply.Now)
+		c.first, c.sent, c.send = true, true, c.token
+		return true, nil
+	case "found":
+		found, _ = parseRecord(reply.Text()) // begin reports one that is corrupt
+	}
+	if found.State == Released || found.token == c.token {
+		return false, nil
+	}
+
+	// Redis may forget the other attempt before the next round trip.
+	c.seenSince = cmp.Or(found.FirstSend, callinfo.DistantPast)
+	switch {
+	case !c.Matches(&found) || lineage != "" && lineage != found.lineage:
+		return false, nil
+	case found.State == Committed || found.State == Rejected:
+		c.Now, c.Record = reply.Now, found
+		return true, nil
+	case found.Expires.After(reply.Now):
+		return true, &BusyError{Left: found.Expires.Sub(reply.Now)}
+	}
+	return false, nil
+}
+
+// completeFirst commits a success without writes, if no other attempt has touched the record since beginFirst.
+func (c *Claim) completeFirst(ctx context.Context, receipt, result string) (*engine.Reply, error) {
+	created, lineage := strconv.FormatInt(c.Record.Created.UnixMilli(), 10), c.info.Lineage
+	return c.Partition.Write(ctx, firstAttemptScript, &engine.Call{
+		Op: "complete", Keys: []string{c.key},
+		Args: []any{
+			c.lifetime, c.openHead(created), "1C,," + c.fingerprint + "," + receipt + "," + c.token + "," + created,
+			packSizes(0, 0, len(c.ProviderKey), len(lineage), 0, len(result), 0) + c.ProviderKey + lineage + result,
+		},
+	})
+}
+
+// openHead is the start of the record while it is open, in no doubt, and sent by this claim alone.
+func (c *Claim) openHead(created string) string {
+	return "1O,s," + c.fingerprint + "," + c.token + "," + c.token + "," + created
+}
+
+// packSizes writes the end of a record's header.
+func packSizes(sizes ...int) string {
+	packed := make([]byte, 0, 32)
+	for _, size := range sizes {
+		packed = strconv.AppendInt(append(packed, ','), int64(size), 10)
+	}
+	return string(append(packed, ';'))
+}
+
+// firstRecord is the record that the script has stored and need not send back, less its history.
+func (c *Claim) firstRecord(now time.Time) Record {
+	return Record{
+		State: Open, flags: string(Sending), fingerprint: c.fingerprint, token: c.token, send: c.token,
+		Created: now, Updated: now, FirstSend: now, Expires: now.Add(c.Partition.Config().ClaimTTL.Truncate(time.Millisecond)),
+		Attempts: 1, Sends: 1, identity: c.identity, origin: c.origin, lineage: c.info.Lineage, ProviderKey: c.ProviderKey,
+	}
+}

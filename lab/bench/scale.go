@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/engine"
+)
+
+// measureScale keeps its turns short and has more of them, because a turn adds to the records stored.
+func measureScale(ctx context.Context, b *bench) error {
+	small, err := b.enterWithRecords(ctx, b.small)
+	if err != nil {
+		return err
+	}
+	large, err := b.enterWithRecords(ctx, b.large)
+	if err != nil {
+		return err
+	}
+	title := fmt.Sprintf("%d callers, %d effects a turn, by the records stored before each", b.callers, b.small)
+	if err := b.contest(ctx, title, 4*b.rounds, limit{count: b.small}, small, large); err != nil {
+		return err
+	}
+	b.targetRatio(fmt.Sprintf("%s stored, against %d", large.name, b.small), 0.9, large, small)
+
+	// With the default sizes this crosses 2^20 keys, where Redis doubles its tables and moves every key.
+	large.name, large.prepare = large.name+" and growing", nil
+	small.turns, large.turns = nil, nil
+	return b.contest(ctx, "The same, with the large store left to grow", 2*b.rounds, limit{count: b.small}, small, large)
+}
+
+// enterWithRecords returns a contender whose store has size records at the start of each turn. The oldest make room,
+// as they would by expiring.
+func (b *bench) enterWithRecords(ctx context.Context, size int) (*contender, error) {
+	c, err := b.enter(ctx, plainEffect, b.callers, inMemory)
+	if err != nil {
+		return nil, err
+	}
+	var stored []int64
+	expect := func(count int) {
+		for n := range int64(count) {
+			stored = append(stored, lastKey.Load()+1+n)
+		}
+	}
+	c.name = fmt.Sprintf("%d records", size)
+	c.prepare = func(ctx context.Context) error {
+		for oldest := range slices.Chunk(stored[:len(stored)-size], 1000) {
+			if err := removeRecords(ctx, c.servers[0], oldest); err != nil {
+				return err
+			}
+		}
+		stored = stored[len(stored)-size:]
+		expect(b.small)
+		return nil
+	}
+	expect(size)
+	_, err = drive(ctx, b.callers, limit{count: size}, c.do)
+	return c, err
+}
+
+func removeRecords(ctx context.Context, rdb *redis.Client, numbers []int64) error {
+	keys := make([]string, len(numbers))
+	for i, n := range numbers {
+		e := new(provider).charge(keyNumber(n))
+		id := claim.ID(idempotency.Identity{Scope: e.Scope, Operation: e.Name, Key: e.Key})
+		keys[i] = "ow:{" + namespace + ":" + engine.DefaultPartition + "}:" + engine.EffectKey(id)
+	}
+	removed, err := rdb.Del(ctx, keys...).Result()
+	if err == nil && int(removed) != len(keys) {
+		return fmt.Errorf("only %d of the %d oldest records were there", removed, len(keys))
+	}
+	return err
+}
