@@ -115,14 +115,14 @@ func (c *Claim) Renew(ctx context.Context) error {
 
 // KeepAlive renews the claim until stop is called, even after ctx has ended. Call it at once after Begin.
 // The context that it returns is for the external call: it also ends when the claim may have lapsed.
-func (c *Claim) KeepAlive(ctx context.Context) (kept context.Context, stop func()) {
-	held, err := c.begun()
+func (c *Claim) KeepAlive(ctx context.Context) (held context.Context, stop context.CancelFunc) {
+	begun, err := c.begun()
 	if err != nil {
 		ctx, cancel := context.WithCancelCause(ctx)
 		cancel(err)
 		return ctx, func() {}
 	}
-	ctx, keeper := held.Keep(ctx)
+	ctx, keeper := begun.Keep(ctx)
 	return ctx, keeper.Stop
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -140,4 +141,37 @@ func TestTurningACodecOnKeepsOldValuesAndRefusesWritersWithoutIt(t *testing.T) {
 		requireRun(t, encrypting.Partition("a"), p.charge("old"), "charge-1")
 		require.Equal(t, 2, p.Calls())
 	})
+}
+
+// remoteCodec is JSON behind a service that can be down.
+type remoteCodec struct{ down atomic.Bool }
+
+func (c *remoteCodec) Encode(v any) ([]byte, error) {
+	if c.down.Load() {
+		return nil, errTimeout
+	}
+	return json.Marshal(v)
+}
+
+func (*remoteCodec) Decode(data []byte, into any) error { return json.Unmarshal(data, into) }
+
+func TestACodecThatIsDownIsAnOutageAndNotTheCallersMistake(t *testing.T) {
+	t.Parallel()
+	var codec remoteCodec
+	s := openStore(t, testenv.Redis(t), effects.Options{Codec: &codec})
+	e := new(provider).charge("k")
+	var tx effects.Tx
+	(*engine.Tx)(&tx).Put("view", "k", 1)
+
+	codec.down.Store(true)
+	_, concludeErr := effects.Conclude(t.Context(), s, e)
+	_, applyErr := s.Apply(t.Context(), &tx)
+	for _, err := range []error{concludeErr, applyErr} {
+		require.ErrorIs(t, err, effects.ErrUnavailable)
+		require.NotErrorIs(t, err, effects.ErrInvalid)
+	}
+
+	codec.down.Store(false)
+	call := mustBegin(t, s, e, effects.Fresh).Call()
+	require.ErrorIs(t, call.SaveNote(t.Context(), make(chan int)), effects.ErrInvalid)
 }

@@ -41,8 +41,8 @@ var (
 
 // Why an operation could not be done.
 var (
-	// ErrUnavailable says that Redis did not answer, could not write, or could not make the write durable.
-	// Trying again may help.
+	// ErrUnavailable says that Redis did not answer, could not write, or could not make the write durable,
+	// or that the codec failed on a sound value. Trying again may help.
 	ErrUnavailable = engine.ErrUnavailable
 	// ErrInvalid says that an argument or an option makes no sense.
 	ErrInvalid = engine.ErrInvalid

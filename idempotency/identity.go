@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"math"
 )
@@ -19,17 +18,6 @@ type Identity struct {
 	Operation string
 	// Key tells the call from others of its scope and operation. Required.
 	Key string
-}
-
-// Validate returns an error if the scope or the key is empty.
-func (id Identity) Validate() error {
-	switch {
-	case id.Scope == "":
-		return errors.New("idempotency: the scope is empty")
-	case id.Key == "":
-		return errors.New("idempotency: the key is empty")
-	}
-	return nil
 }
 
 // String returns the parts, quoted so that they are safe in a log or a

@@ -59,12 +59,6 @@ func TestProviderKeyIsAVersion4UUID(t *testing.T) {
 	}
 }
 
-func TestValidateNamesTheEmptyPart(t *testing.T) {
-	require.ErrorContains(t, idempotency.Identity{Key: "k"}.Validate(), "scope is empty")
-	require.ErrorContains(t, idempotency.Identity{Scope: "s"}.Validate(), "key is empty")
-	require.NoError(t, idempotency.Identity{Scope: "s", Key: "k"}.Validate())
-}
-
 func TestStringIsSafeInATerminal(t *testing.T) {
 	assert.Equal(t, `("a\n", "", "\x1b[2J\xff")`, idempotency.Identity{Scope: "a\n", Key: "\x1b[2J\xff"}.String())
 }

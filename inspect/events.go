@@ -49,7 +49,7 @@ func loadEvents(ctx context.Context, v *visit) (any, error) {
 	content.Pager = v.pager(strconv.FormatUint(page.Next, 10), page.More)
 	for _, e := range page.Events {
 		row := eventRow{Event: e}
-		if w := e.Writer; w.Kind == "effect" {
+		if w := e.Writer; w.Kind == events.WriterEffect {
 			row.WriterHref = href("effect", v.partition, "id", claim.ID(idempotency.Identity{Scope: w.Scope, Operation: w.Name, Key: w.Key}))
 		}
 		content.Rows = append(content.Rows, row)

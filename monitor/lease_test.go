@@ -110,7 +110,7 @@ func TestAdvanceCommitsTheCursorAndTheWritesOrNeither(t *testing.T) {
 
 		status := statusOf(t, s)
 		assert.Equal(t, 11, sum(t, s, "k"))
-		assert.Equal(t, block{Number: 10}, cursorOf[block](t, status.Start))
+		assert.Equal(t, block{Number: 10}, cursorOf[block](t, status.First))
 		assert.Equal(t, block{Number: 11}, cursorOf[block](t, status.Cursor))
 		assert.Equal(t, moved, status.MovedAt)
 		page, err := events.Find(ctx, s, events.Query{})

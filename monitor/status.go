@@ -33,8 +33,8 @@ type Status struct {
 	// At is when the status was read.
 	At time.Time
 
-	// Start is the first cursor, and Cursor the current one. Both are zero if the checkpoint has vanished.
-	Start, Cursor effects.Value
+	// First is the first cursor, and Cursor the current one. Both are zero if the checkpoint has vanished.
+	First, Cursor effects.Value
 	// Version is as in [Checkpoint].
 	Version uint64
 	// MovedAt is when the cursor was last set. PolledAt is when a poll last succeeded.
@@ -68,7 +68,7 @@ func (s Status) CheckpointAge() time.Duration {
 func newStatus(name string, r *lease.Record) Status {
 	return Status{
 		Name: name, State: State(r.State), WorkflowID: r.Workflow, At: r.At,
-		Start: effects.Value(r.Start), Cursor: effects.Value(r.Cursor), Version: r.Version,
+		First: effects.Value(r.Start), Cursor: effects.Value(r.Cursor), Version: r.Version,
 		MovedAt: r.Moved, PolledAt: r.Polled, Rewindable: !r.Accumulates,
 		Failures: r.Failures, LastError: r.Error.Text(), FailedAt: r.Failed,
 		Owner: r.Owner, Token: r.Token, Expires: r.Expires,

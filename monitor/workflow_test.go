@@ -37,7 +37,7 @@ func TestStartingARunningMonitorJoinsIt(t *testing.T) {
 	assert.Equal(t, first.GetRunID(), second.GetRunID())
 	s := r.untilCursor(50)
 	assert.Equal(t, 50, sum(t, r.store, "steps"))
-	assert.Equal(t, 0, cursorOf[int](t, s.Start))
+	assert.Equal(t, 0, cursorOf[int](t, s.First))
 	assert.Equal(t, first.GetID(), s.WorkflowID)
 	assert.True(t, s.Held())
 }

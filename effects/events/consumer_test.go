@@ -3,6 +3,7 @@ package events_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward/effects"
 	"github.com/onceward/onceward/effects/events"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/faultproxy"
 	"github.com/onceward/onceward/internal/testenv"
 )
@@ -165,6 +167,38 @@ func TestAConsumerWaitsOutAnOutage(t *testing.T) {
 	emit(t, s, "c")
 	awaitSeen(t, s, 3)
 	require.Empty(t, ended)
+}
+
+func TestAConsumerWhoseBatchStaysStaleWarnsAndDoesNotSpin(t *testing.T) {
+	t.Parallel()
+	warned := make(logLines, 1)
+	s := open(t, testenv.Redis(t), func(o *effects.Options) { o.Logger = slog.New(slog.NewTextHandler(warned, nil)) })
+	emit(t, s, "a")
+	p, err := (*engine.Store)(s).Access(engine.Read)
+	require.NoError(t, err)
+	require.NoError(t, engine.Client(p).Del(t.Context(), p.Key(engine.LogTimesKey)).Err())
+
+	var handled atomic.Int64
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := run(ctx, t, s, events.Consumer{Name: "c"}, func(context.Context, []events.Event, *effects.Tx) error {
+		if handled.Add(1) == 3 {
+			cancel()
+		}
+		return nil
+	})
+	require.ErrorIs(t, <-ended, context.Canceled)
+	require.Len(t, warned, 1, "it paused before the third try")
+	require.Contains(t, <-warned, "evicted")
+}
+
+// logLines passes on the lines that are about a consumer.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "consumer") {
+		l <- string(line)
+	}
+	return len(line), nil
 }
 
 func TestAConsumerPollsWhereItMayNotBlock(t *testing.T) {

@@ -69,13 +69,22 @@ type Event struct {
 
 // Writer is what made a commit. It is zero for Store.Apply and for a consumer.
 type Writer struct {
-	// Kind is "effect", "request" or "monitor".
-	Kind string `json:"kind"`
+	Kind WriterKind `json:"kind"`
 	// Scope, Name and Key are an effect's or a request's identity. A monitor has only a Name.
 	Scope string `json:"scope,omitempty"`
 	Name  string `json:"name,omitempty"`
 	Key   string `json:"key,omitempty"`
 }
+
+// WriterKind is what sort of thing a Writer is.
+type WriterKind string
+
+// The kinds of writer.
+const (
+	WriterEffect  WriterKind = engine.ByEffect
+	WriterRequest WriterKind = engine.ByRequest // an HTTP request with a key
+	WriterMonitor WriterKind = engine.ByMonitor
+)
 
 type eventJSON struct {
 	Seq     uint64          `json:"seq"`

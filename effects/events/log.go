@@ -50,7 +50,8 @@ func readRows(p *engine.Partition, r *engine.Reply) ([]row, error) {
 		if err != nil {
 			return nil, fmt.Errorf("event %s: %w", e.id(), err)
 		}
-		e.Payload, e.Writer = effects.Value(p.Value(payload)), Writer(writer)
+		e.Payload = effects.Value(p.Value(payload))
+		e.Writer = Writer{Kind: WriterKind(writer.Kind), Scope: writer.Scope, Name: writer.Name, Key: writer.Key}
 		rows = append(rows, row{Event: e, size: len(e.Topic) + len(e.Key) + len(payload) + len(stored)})
 	}
 	return rows, r.Err()

@@ -95,9 +95,9 @@ func (t *Target) Matches(r *Record) bool { return r.fingerprint == t.fingerprint
 
 // Writer says, for events, that this target wrote them.
 func (t *Target) Writer() engine.Writer {
-	w := engine.Writer{Kind: "effect", Scope: t.Identity.Scope, Name: t.Identity.Operation, Key: t.Identity.Key}
+	w := engine.Writer{Kind: engine.ByEffect, Scope: t.Identity.Scope, Name: t.Identity.Operation, Key: t.Identity.Key}
 	if t.Lifetime > 0 {
-		w.Kind = "request"
+		w.Kind = engine.ByRequest
 	}
 	return w
 }

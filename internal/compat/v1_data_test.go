@@ -129,7 +129,7 @@ func TestV1MonitorsReadAndGoOn(t *testing.T) {
 		var lines []string
 		for _, m := range must(monitor.List(ctx, s, monitor.Query{})).Items {
 			lines = append(lines, fmt.Sprintf("%s %s %q %s..%s@%d v%d %q token=%d failures=%d %q rewindable=%t",
-				m.Name, m.State, m.WorkflowID, must(json.Marshal(m.Start)), must(json.Marshal(m.Cursor)), second(m.MovedAt), m.Version,
+				m.Name, m.State, m.WorkflowID, must(json.Marshal(m.First)), must(json.Marshal(m.Cursor)), second(m.MovedAt), m.Version,
 				m.Owner, m.Token, m.Failures, m.LastError, m.Rewindable))
 		}
 		assert.Equal(t, []string{

@@ -62,7 +62,7 @@ var v1Records = map[string]string{
 	"lapsed":     `in_doubt 1/1 @21-21 doubt=unanswered first=21 | sent@21 | lapsed@621`,
 	"unanswered": `in_doubt 1/1 @22-22 doubt=unanswered first=22 note="nonce 41" | sent@22 | failed@22 text=timeout`,
 	"performed": `performed 1/1 @23-23 first=23 result={"id":"ch_4","cents":4}` +
-		` | sent@23 | refused@23 text=overflow: counter:revenue full`,
+		` | sent@23 | refused@23 text=onceward: counter overflow: entry "full" of counter:revenue`,
 	"no result": `performed 0/0 @24-24` +
 		` | refused@24 text=onceward: invalid argument: the result cannot be encoded: cannot encode float64: json: unsupported value: NaN`,
 	"long history": `in_doubt 13/13 @25-25 doubt=unanswered first=25 | sent@25 | gap@25` +

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/onceward/onceward/internal/fields"
 	"github.com/onceward/onceward/internal/plain"
 )
 
@@ -18,8 +19,10 @@ type Codec interface {
 const (
 	taggedJSON  = 'j'
 	taggedBytes = 'b' // a []byte as it is
-	taggedText  = 't' // text written by a script, which holds nothing but key names
+	taggedText  = 't' // text of our own, which holds nothing of the user's
 	taggedCodec = 'c'
+	// Why a script refused a write: the reason, the key and the entry, joined. It reads as that error's text.
+	taggedRefusal = 'w'
 )
 
 // maxTextBytes bounds stored error text, which is for people to read.
@@ -27,11 +30,16 @@ const maxTextBytes = 2048
 
 // Encode returns the stored form of v, which is never empty.
 func (p *Partition) Encode(v any) (stored string, err error) {
-	defer recoverCodec(&err)
-	if p.namespace.encodes {
-		data, err := p.Config().Codec.Encode(v)
-		return tagged(taggedCodec, data), err
+	if !p.namespace.encodes {
+		return encodePlain(v)
 	}
+	defer recoverCodec(&err)
+	data, err := p.Config().Codec.Encode(v)
+	return tagged(taggedCodec, data), err
+}
+
+func encodePlain(v any) (stored string, err error) {
+	defer recoverCodec(&err)
 	if data, ok := v.([]byte); ok && data != nil {
 		return tagged(taggedBytes, data), nil
 	}
@@ -45,12 +53,20 @@ func tagged(tag rune, data []byte) string { return string(tag) + string(data) }
 func (p *Partition) EncodeValue(what string, v any) (string, error) {
 	stored, err := p.Encode(v)
 	if err != nil {
-		return "", Invalidf("%s cannot be encoded: %w", what, err)
+		return "", p.encodingError(what, v, err)
 	}
 	if err := CheckSize(what, len(stored)-1, "ValueBytes", p.Config().Limits.ValueBytes); err != nil {
 		return "", err
 	}
 	return stored, nil
+}
+
+// encodingError blames the codec for a value that encodes without it. A codec may be a service, and be down.
+func (p *Partition) encodingError(what string, v any, err error) error {
+	if _, plainErr := encodePlain(v); p.namespace.encodes && plainErr == nil {
+		return Unavailable(fmt.Errorf("the codec could not encode %s: %w", what, err))
+	}
+	return Invalidf("%s cannot be encoded: %w", what, err)
 }
 
 // EncodeText encodes an error's text, shortened visibly if it is long. It cannot fail: a transition must not
@@ -118,6 +134,12 @@ func (v Value) decode(into any) (err error) {
 		return convert(data, into)
 	case taggedText:
 		return convert(string(data), into)
+	case taggedRefusal:
+		var reason, key, entry string
+		if err := fields.Scan(v.stored[1:], &reason, &key, &entry); err != nil {
+			return err
+		}
+		return convert(refusal(reason, key, entry).Error(), into)
 	case taggedCodec:
 		if v.codec == nil {
 			return errors.New("it was written through a codec, and this store has none")

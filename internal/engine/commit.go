@@ -14,9 +14,16 @@ var applyScript = NewWriteScript(Source(lua, "apply"))
 // ErrStaleBatch refuses a consumer's commit because its checkpoint, or the log, has changed since it read.
 var ErrStaleBatch = fmt.Errorf("%w: the batch is stale", ErrExpectation)
 
+// The kinds of Writer.
+const (
+	ByEffect  = "effect"
+	ByRequest = "request"
+	ByMonitor = "monitor"
+)
+
 // Writer says what made a commit. It is stored with each event.
 type Writer struct {
-	// Kind is "effect", "request" or "monitor", and empty for Store.Apply.
+	// Kind is empty for Store.Apply.
 	Kind string
 	// A monitor has only a Name.
 	Scope, Name, Key string
@@ -120,7 +127,7 @@ func (p *Partition) checkWrite(w write) (string, error) {
 	}
 	stored, err := p.encodeSnapshot(w.value)
 	if err != nil {
-		return "", Invalidf("the value for %s %q cannot be encoded: %w", w.kind, w.name, err)
+		return "", fmt.Errorf("%s %q: %w", w.kind, w.name, err)
 	}
 	limitName, limit := "PayloadBytes", limits.PayloadBytes
 	if w.kind == View {
@@ -136,20 +143,26 @@ func (p *Partition) encodeSnapshot(s *snapshot) (string, error) {
 	if !p.namespace.encodes {
 		return tagged(taggedJSON, s.plain), nil
 	}
-	if s.typ == nil {
-		return p.Encode(nil)
-	}
 	// The codec gets the user's own type, in case it treats types or fields differently.
-	value := reflect.New(s.typ)
-	if err := plain.Unmarshal(s.plain, value.Interface()); err != nil {
-		return "", err
+	var v any
+	if s.typ != nil {
+		value := reflect.New(s.typ)
+		if err := plain.Unmarshal(s.plain, value.Interface()); err != nil {
+			return "", Invalidf("the value cannot be encoded: %w", err)
+		}
+		v = value.Elem().Interface()
 	}
-	return p.Encode(value.Elem().Interface())
+	stored, err := p.Encode(v)
+	if err != nil {
+		return "", p.encodingError("the value", v, err)
+	}
+	return stored, nil
 }
 
 // Refusal reads the three values by which plan_commit says why it refused.
-func Refusal(r *Reply) error {
-	reason, key, entry := r.Text(), r.Text(), r.Text()
+func Refusal(r *Reply) error { return refusal(r.Text(), r.Text(), r.Text()) }
+
+func refusal(reason, key, entry string) error {
 	switch reason {
 	case "expectation":
 		return fmt.Errorf("%w: entry %q of %s", ErrExpectation, entry, key)

@@ -7,7 +7,7 @@ import (
 )
 
 func FuzzValue(f *testing.F) {
-	for _, seed := range []string{"", "j", `j"a"`, "j{", "b\xff", "ttext", "csealed", "?"} {
+	for _, seed := range []string{"", "j", `j"a"`, "j{", "b\xff", "ttext", "csealed", "w8:overflow9:counter:c1:k", "w9:", "?"} {
 		f.Add(seed)
 	}
 	p := newPartition(&namespace{}, "p")

@@ -45,7 +45,7 @@ type Advanced struct {
 // outage for as long as patience.
 func Advance[C any](ctx context.Context, l *Lease, from Position, next C, tx *engine.Tx, patience time.Duration) (Advanced, error) {
 	p := l.partition
-	writes, err := p.Writes(tx, engine.Writer{Kind: "monitor", Name: l.name})
+	writes, err := p.Writes(tx, engine.Writer{Kind: engine.ByMonitor, Name: l.name})
 	if err != nil {
 		return Advanced{}, err
 	}

@@ -49,7 +49,7 @@ function ops.complete(call, lifetime, token, receipt, fingerprint, identity, ori
     clear(rec, SENDING)
     rec.state, rec.doubt, rec.token, rec.expires = PERFORMED, '', token, 0
     if result ~= '' then rec.result = result end
-    remember(rec, 'refused', refusal and 't' .. refusal[2] .. ': ' .. refusal[3] .. ' ' .. refusal[4] or refused)
+    remember(rec, 'refused', refusal and 'w' .. join({ unpack(refusal, 2) }) or refused)
     save(key, rec, lifetime)
     return refusal or { 'performed' }
   end

@@ -203,7 +203,7 @@ func (a *app) eventsShowCommand() *cobra.Command {
 			}
 			if len(found) > 0 && found[0].Writer.Kind != "" && !a.wantsJSON() {
 				w := found[0].Writer
-				a.out.Fields("Written by", w.Kind, "Scope", w.Scope, "Name", w.Name, "Key", w.Key)
+				a.out.Fields("Written by", string(w.Kind), "Scope", w.Scope, "Name", w.Name, "Key", w.Key)
 				a.out.Blank()
 			}
 			printListing(a, newListing(placeEvents(s, found), 0, placedEvent.document), "That commit has no events.", eventHeader, eventDocument.row)

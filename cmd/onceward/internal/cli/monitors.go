@@ -20,8 +20,8 @@ type monitorDocument struct {
 	Partition    string          `json:"partition"`
 	State        monitor.State   `json:"state"`
 	WorkflowID   string          `json:"workflow_id"`
-	Start        json.RawMessage `json:"start"`
-	StartError   string          `json:"start_error,omitempty"`
+	First        json.RawMessage `json:"first"`
+	FirstError   string          `json:"first_error,omitempty"`
 	Cursor       json.RawMessage `json:"cursor"`
 	CursorError  string          `json:"cursor_error,omitempty"`
 	Version      uint64          `json:"version"`
@@ -49,7 +49,7 @@ func (m placedMonitor) document() monitorDocument {
 		Failures: m.Failures, LastError: m.LastError, FailedAt: timestamp(m.FailedAt),
 		Held: m.Held(), Owner: m.Owner, Token: m.Token, LeaseExpires: timestamp(m.Expires),
 	}
-	d.Start, d.StartError = decode(m.Start)
+	d.First, d.FirstError = decode(m.First)
 	d.Cursor, d.CursorError = decode(m.Cursor)
 	return d
 }
@@ -81,7 +81,7 @@ func (m monitorDocument) write(p *output.Printer) {
 		"State", string(m.State),
 		"Workflow", m.WorkflowID,
 		"Cursor", cmp.Or(valueText(m.Cursor, m.CursorError), "(the checkpoint has vanished)"),
-		"First cursor", valueText(m.Start, m.StartError),
+		"First cursor", valueText(m.First, m.FirstError),
 		"Moved", m.MovedAt.withAge(),
 		"Polled", m.PolledAt.withAge(),
 		"Failures in a row", fmt.Sprint(m.Failures),
