@@ -236,7 +236,7 @@ func TestAFirstAttemptWaitsOutARestart(t *testing.T) {
 
 func TestACallerThatHasSeenAnotherAttemptIsItsOwnWitness(t *testing.T) {
 	t.Parallel()
-	for _, waitsFor := range []string{"a live claim", "Settle"} {
+	for _, waitsFor := range []string{"a live claim", "a claim under another provider key", "Settle"} {
 		t.Run(waitsFor, func(t *testing.T) {
 			t.Parallel()
 			server := testenv.PrivateRedis(t)
@@ -249,6 +249,9 @@ func TestACallerThatHasSeenAnotherAttemptIsItsOwnWitness(t *testing.T) {
 			e := bank.charge("k")
 			first, err := other.Begin(t.Context(), requestOf(e))
 			require.NoError(t, err)
+			if waitsFor == "a claim under another provider key" {
+				e.ProviderKey, e.ResendWithin = "not the first claim's", time.Hour
+			}
 			if waitsFor == "Settle" {
 				require.ErrorIs(t, first.Fail(t.Context(), errTimeout), effects.ErrInDoubt)
 				e.Reconcile, e.Settle = bank.Reconcile, 2*time.Second
@@ -270,6 +273,23 @@ func TestACallerThatHasSeenAnotherAttemptIsItsOwnWitness(t *testing.T) {
 			require.Zero(t, bank.Calls())
 		})
 	}
+}
+
+func TestAMismatchWithARecordThatThenExpiresLeavesNoDoubt(t *testing.T) {
+	t.Parallel()
+	rdb := testenv.Redis(t)
+	var bank provider
+	e, first := bank.charge("k"), steadyStore(t, rdb)
+	requireRun(t, first, e, "charge-1")
+	expire := func(ctx context.Context, _ string, _ time.Duration, _ error) {
+		require.NoError(t, rdb.Del(ctx, recordKey(t, first, e)).Err())
+	}
+	s := openStore(t, rdb, effects.Options{Namespace: first.Namespace(), Hooks: effects.Hooks{StoreCall: expire}})
+
+	e.Input = "another"
+	_, err := effects.Run(t.Context(), s, e)
+	require.ErrorIs(t, err, effects.ErrMismatch)
+	require.Equal(t, effects.StatusAbsent, statusOf(t, first, e).Status)
 }
 
 func TestARetryAfterItsRecordHasExpiredIsInDoubt(t *testing.T) {

@@ -64,7 +64,7 @@ func (x *exchange) begin(ctx context.Context) (*claim.Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, claimTimeout+x.partition.Config().Durability.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout+2*x.partition.Config().Durability.Timeout) // it may take two trips
 	defer cancel()
 	c, err := target.Begin(ctx, claim.Run, "")
 	if x.route.Wait < 0 || !errors.Is(err, effects.ErrBusy) {

@@ -18,7 +18,7 @@ const (
 	// Lanes are swept this often, which spares each batch a timer and a new goroutine.
 	sweepEvery = 50 * time.Millisecond
 	// A batch that two sweeps find under way gives up its lane, so that one hung connection does not hold up renewals.
-	maxStalled = 16
+	maxStalled = 8
 
 	maxCalls  = 128
 	maxWeight = 1 << 20
@@ -136,7 +136,7 @@ func (q *Queue[In, Out]) sweep() {
 	if q.sweeping = len(q.lanes) > 0; q.sweeping {
 		time.AfterFunc(sweepEvery, q.sweep)
 	}
-	if len(q.waiting) > 0 {
+	for range min(len(q.waiting), maxLanes) {
 		q.wakeLane()
 	}
 }

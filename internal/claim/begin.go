@@ -89,12 +89,16 @@ func (c *Claim) begin(ctx context.Context, mode Mode, seal string) error {
 		c.seenSince = cmp.Or(c.seenSince, callinfo.DistantPast)
 		return &BusyError{Left: time.Duration(reply.Int()) * time.Millisecond}
 	case "mismatch":
-		return fmt.Errorf("%w: %s was first used with another input", ErrMismatch, c.Identity)
+		return c.mismatch()
 	case "sibling":
 		return fmt.Errorf("%w: another child of the same workflow run has used %s; give each child its own key or workflow ID",
 			ErrMismatch, c.Identity)
 	}
 	return verdictError(reply)
+}
+
+func (t *Target) mismatch() error {
+	return fmt.Errorf("%w: %s was first used with another input", ErrMismatch, t.Identity)
 }
 
 // withdraw releases a claim that may have been granted although its caller never heard so. Left to lapse,

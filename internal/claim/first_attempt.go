@@ -1,7 +1,6 @@
 package claim
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -44,14 +43,17 @@ func (c *Claim) beginFirst(ctx context.Context) (answered bool, err error) {
 	case "found":
 		found, _ = parseRecord(reply.Text()) // begin reports one that is corrupt
 	}
-	if found.State == Released || found.token == c.token {
+	switch {
+	case found.State == Released || found.token == c.token:
 		return false, nil
+	case found.State != Absent && !c.Matches(&found):
+		return true, c.mismatch()
 	}
 
-	// Redis may forget the other attempt before the next round trip.
-	c.seenSince = cmp.Or(found.FirstSend, callinfo.DistantPast)
+	// Redis may forget the other attempt before the next round trip, and with it the key that it sent.
+	c.seenSince = callinfo.DistantPast
 	switch {
-	case !c.Matches(&found) || lineage != "" && lineage != found.lineage:
+	case lineage != "" && lineage != found.lineage:
 		return false, nil
 	case found.State == Committed || found.State == Rejected:
 		c.Now, c.Record = reply.Now, found
