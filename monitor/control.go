@@ -49,6 +49,8 @@ func start(ctx context.Context, c client.Client, name string, o StartOptions, in
 	switch {
 	case name == "":
 		return nil, engine.Invalidf("the monitor's name is empty")
+	case strings.Contains(name, "/"):
+		return nil, engine.Invalidf("%q is not a definition's name; give the part after the slash as StartOptions.Instance", name)
 	case o.TaskQueue == "":
 		return nil, engine.Invalidf("StartOptions.TaskQueue is empty")
 	}

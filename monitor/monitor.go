@@ -18,8 +18,8 @@ import (
 // Monitor defines a scanner whose cursor is a C. The cursor is stored as JSON, through the store's codec, and
 // has moved when its JSON has changed.
 type Monitor[C any] struct {
-	// Name is required. It is part of the workflow's type and ID, so it is unique in a Temporal namespace and
-	// must not change.
+	// Name is required. It has no slash. It is part of the workflow's type and ID and names the checkpoint, so it
+	// is unique both in the Temporal namespace and in the store's, and must not change.
 	Name string
 	// Every is the wait after a poll that did not move the cursor; after one that did there is none. The default
 	// is 1 second. LeaseTTL is how long a dead worker keeps the others waiting. The default is 15 seconds.

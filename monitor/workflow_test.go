@@ -207,6 +207,7 @@ func TestBadDefinitionsPanic(t *testing.T) {
 	type opaque struct{ n int }
 	for want, register := range map[string]func(){
 		"Name is empty":     func() { Register(nil, Monitor[int]{Poll: stay[int]}) },
+		"a slash":           func() { Register(nil, Monitor[int]{Name: "eth/usdc", Poll: stay[int]}) },
 		"has no Poll":       func() { Register(nil, Monitor[int]{Name: "m"}) },
 		"negative":          func() { Register(nil, Monitor[int]{Name: "m", Poll: stay[int], Every: -1}) },
 		"LeaseTTL":          func() { Register(nil, Monitor[int]{Name: "m", Poll: stay[int], LeaseTTL: 15}) },

@@ -3,11 +3,9 @@ package lease
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine"
-	"github.com/onceward/onceward/internal/plain"
 )
 
 // Position is a version of the checkpoint.
@@ -16,19 +14,6 @@ type Position struct {
 	// Plain is the cursor in the plain encoding. Cursors are compared by it, since a codec may write one value
 	// differently each time.
 	Plain []byte
-}
-
-// Decode reads a record's cursor.
-func Decode[C any](r *Record) (C, Position, error) {
-	var cursor C
-	if err := r.Cursor.Decode(&cursor); err != nil {
-		return cursor, Position{}, fmt.Errorf("the cursor, as %T: %w", cursor, err)
-	}
-	data, err := plain.Marshal(cursor)
-	if err != nil {
-		return cursor, Position{}, engine.Invalidf("the cursor cannot be encoded: %w", err)
-	}
-	return cursor, Position{Version: r.Version, Plain: data}, nil
 }
 
 // Advanced is what a good poll left in Redis.
@@ -72,17 +57,4 @@ func Advance[C any](ctx context.Context, l *Lease, from Position, next C, tx *en
 	}
 	a := Advanced{Position: Position{Version: r.Uint(), Plain: data}, Moved: moved, Seq: r.Uint(), At: r.Now, Since: r.Time()}
 	return a, r.Err()
-}
-
-// Settle returns the plain encoding of cursor as the next poll will see it, which also proves that it can be read back.
-func Settle[C any](cursor C) ([]byte, error) {
-	data, err := plain.Marshal(cursor)
-	if err != nil {
-		return nil, err
-	}
-	var read C
-	if err := plain.Unmarshal(data, &read); err != nil {
-		return nil, err
-	}
-	return plain.Marshal(read)
 }

@@ -2,9 +2,6 @@ package poller
 
 import (
 	"context"
-	"encoding/json"
-	"slices"
-	"strings"
 
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/lease"
@@ -79,41 +76,4 @@ type infoKey struct{}
 func InfoFrom(ctx context.Context) Info {
 	info, _ := ctx.Value(infoKey{}).(Info)
 	return info
-}
-
-// decodeStrictly reads a cursor that a person may have typed, where a misspelt field would read as zero and
-// send the monitor back to the beginning.
-func decodeStrictly[C any](data []byte) (cursor C, err error) {
-	if err := plain.Unmarshal(data, &cursor); err != nil {
-		return cursor, err
-	}
-	kept, err := plain.Marshal(cursor)
-	if err != nil {
-		return cursor, err
-	}
-	var given, known map[string]json.RawMessage
-	if json.Unmarshal(data, &given) != nil || json.Unmarshal(kept, &known) != nil {
-		return cursor, nil // not an object
-	}
-	for field, value := range given {
-		if !isZeroJSON(value) && !hasField(known, field) {
-			return cursor, engine.Invalidf("%T has no field %q", cursor, field)
-		}
-	}
-	return cursor, nil
-}
-
-// isZeroJSON reports a value that omitempty and omitzero may leave out.
-func isZeroJSON(value json.RawMessage) bool {
-	return slices.Contains([]string{"0", `""`, "false", "null", "[]", "{}"}, string(value))
-}
-
-// hasField matches names as decoders do: JSON's ignores case, and protobuf's underscores too.
-func hasField(object map[string]json.RawMessage, field string) bool {
-	for name := range object {
-		if strings.EqualFold(strings.ReplaceAll(name, "_", ""), strings.ReplaceAll(field, "_", "")) {
-			return true
-		}
-	}
-	return false
 }

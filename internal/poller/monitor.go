@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/effects"
@@ -32,6 +33,8 @@ func (m Monitor[C]) Filled() (Monitor[C], error) {
 	switch {
 	case m.Name == "":
 		return m, engine.Invalidf("a monitor's Name is empty")
+	case strings.Contains(m.Name, "/"):
+		return m, engine.Invalidf("monitor %q has a slash in its Name, which is for instances", m.Name)
 	case m.Poll == nil:
 		return m, engine.Invalidf("monitor %q has no Poll", m.Name)
 	case min(m.Every, m.LeaseTTL, m.PollTimeout, m.MaxBackoff, m.HeartbeatTimeout) < 0:

@@ -79,7 +79,7 @@ func TestStepPollsOutsideAnActivity(t *testing.T) {
 	assert.Equal(t, 1, sends)
 }
 
-func FuzzDecodeStrictly(f *testing.F) {
+func FuzzParseCursor(f *testing.F) {
 	type cursor struct {
 		Number uint64
 		Hash   string `json:"block_hash,omitempty"`
@@ -88,13 +88,13 @@ func FuzzDecodeStrictly(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		c, err := decodeStrictly[cursor](data)
+		c, err := lease.ParseCursor[cursor](data)
 		if err != nil {
 			return
 		}
 		written, err := plain.Marshal(c)
 		require.NoError(t, err)
-		again, err := decodeStrictly[cursor](written)
+		again, err := lease.ParseCursor[cursor](written)
 		require.NoError(t, err)
 		assert.Equal(t, c, again)
 	})

@@ -120,7 +120,7 @@ func (r *Runner[C]) Sync(ctx context.Context, starting bool) error {
 func (r *Runner[C]) encodeFirst(p *engine.Partition) (stored string, err error) {
 	first := r.Monitor.First
 	if r.Job.First != "" {
-		if first, err = decodeStrictly[C]([]byte(r.Job.First)); err != nil {
+		if first, err = lease.ParseCursor[C]([]byte(r.Job.First)); err != nil {
 			return "", engine.Invalidf("the first cursor does not fit monitor %q: %w", r.Monitor.Name, err)
 		}
 	}

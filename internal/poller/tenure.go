@@ -133,9 +133,10 @@ func (t *tenure[C]) cursor() (cursor C, err error) {
 		err = plain.Unmarshal(t.at.Plain, &cursor)
 		return cursor, err
 	}
+	// Only an operator can mend a rewind, so that halts, whereas the next deploy may read what an earlier one wrote.
 	// A codec need not be able to give JSON. Then there is nothing to check.
 	if typed := new(json.RawMessage); t.acquired.Rewound && t.acquired.Cursor.Decode(typed) == nil {
-		if _, err := decodeStrictly[C](*typed); err != nil {
+		if _, err := lease.ParseCursor[C](*typed); err != nil {
 			return cursor, fmt.Errorf("%w: the cursor of the rewind does not fit: %w", ErrHalt, err)
 		}
 	}

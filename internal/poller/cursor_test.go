@@ -1,0 +1,73 @@
+package poller
+
+import (
+	"context"
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/effects"
+	"github.com/onceward/onceward/internal/testenv"
+)
+
+type (
+	block   struct{ Number int }
+	renamed struct{ Height int }
+	widened struct{ Number, Index int }
+	// migrated reads a block too.
+	migrated renamed
+
+	head[B any] struct{ Heads []B }
+)
+
+func (m *migrated) UnmarshalJSON(data []byte) error {
+	var either struct{ Number, Height int }
+	err := json.Unmarshal(data, &either)
+	m.Height = max(either.Number, either.Height)
+	return err
+}
+
+// afterDeploy stores a cursor, and returns what a poll of a monitor with another type of cursor then gets.
+func afterDeploy[After, Before any](t *testing.T, stored Before) (from *After, err error) {
+	t.Helper()
+	store, err := effects.Open(t.Context(), testenv.Redis(t), effects.Options{Namespace: testenv.Namespace(t)})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, store.Close()) })
+	before, err := New(Monitor[Before]{Name: "m", Poll: func(context.Context, Before, *effects.Tx) (Before, error) { return stored, nil }}, store, Job{})
+	require.NoError(t, err)
+	_, err = before.Step(t.Context())
+	require.NoError(t, err)
+
+	after, err := New(Monitor[After]{Name: "m", Poll: func(_ context.Context, cursor After, _ *effects.Tx) (After, error) {
+		from = &cursor
+		return cursor, nil
+	}}, store, Job{})
+	require.NoError(t, err)
+	_, err = after.Step(t.Context())
+	return from, err
+}
+
+func TestACursorWhoseFieldWasRenamedIsNotReadAsZero(t *testing.T) {
+	t.Parallel()
+	flat, flatErr := afterDeploy[renamed](t, block{100})
+	nested, nestedErr := afterDeploy[head[renamed]](t, head[block]{[]block{{100}}})
+	require.Nil(t, flat)
+	require.Nil(t, nested)
+	for _, err := range []error{flatErr, nestedErr} {
+		require.ErrorIs(t, err, effects.ErrUnreadable)
+		require.ErrorContains(t, err, `no field "Number"`)
+		require.NotErrorIs(t, err, ErrHalt, "a worker of the earlier deploy can go on")
+	}
+}
+
+func TestACursorMayGainAFieldOrMigrateItself(t *testing.T) {
+	t.Parallel()
+	wide, err := afterDeploy[widened](t, block{100})
+	require.NoError(t, err)
+	require.Equal(t, &widened{Number: 100}, wide)
+
+	moved, err := afterDeploy[migrated](t, block{100})
+	require.NoError(t, err)
+	require.Equal(t, &migrated{Height: 100}, moved)
+}
