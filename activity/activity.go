@@ -30,6 +30,10 @@ func Once[R any](ctx context.Context, e effects.Effect[R]) (R, error) {
 // Conclude finds out for good whether an effect of an earlier activity happened, for a compensation. Give it the
 // same Scope, Name, Key and Input; the key cannot be [Derived]. It never calls e.Do, which may be nil.
 //
+// An empty Scope is this workflow's. For a child's effect, name its scope: a child with a chosen ID has one of its
+// own (see interceptor.Workflow), and a sibling's key is otherwise a mismatch. For a guarded activity, Name is its
+// type and Input is its arguments, as a []any.
+//
 // It returns the result if the effect happened, and effects.ErrInDoubt if it cannot tell. If the effect certainly
 // did not happen, the error matches effects.ErrRejected, and no straggling attempt can send afterwards.
 func Conclude[R any](ctx context.Context, e effects.Effect[R]) (R, error) {

@@ -86,7 +86,7 @@ func decodeResult(t *claim.Target, rec *claim.Record, into any) error {
 	if rec.Result == "" {
 		return fmt.Errorf("%w: effect %s has happened, but its result could not be encoded or was too large", ErrUnreadable, t.Identity)
 	}
-	if err := t.Partition.Value(rec.Result).Decode(into); err != nil {
+	if err := t.DecodeResult(rec, into); err != nil {
 		return fmt.Errorf("effect %s has happened, but its result is unreadable: %w", t.Identity, err)
 	}
 	return nil

@@ -29,7 +29,8 @@ type Fingerprint [32]byte
 //
 // What cannot be compared is refused, with its path in the error: a struct
 // with only unexported fields or with two fields of one name, a cycle, NaN, an
-// infinity, a complex number, a func and a channel.
+// infinity, a complex number, a func, a channel, and a proto Any whose type is
+// not linked in.
 func FingerprintInput(input any) (Fingerprint, error) {
 	sum, err := fingerprint.Sum(input)
 	if err != nil {

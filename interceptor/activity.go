@@ -68,7 +68,8 @@ func (w *workerInterceptor) setup(ctx context.Context, info *activity.Info) work
 				Namespace: info.Namespace, WorkflowID: info.WorkflowExecution.ID, RunID: info.WorkflowExecution.RunID,
 				Activity: info.ActivityType.Name, Attempt: int(info.Attempt),
 			},
-			Lineage: string(h.Lineage), Patience: w.options.Patience, Refusals: w.refusals, Observer: observer{ctx},
+			Lineage: string(h.Lineage), Patience: w.options.Patience, Observer: observer{ctx},
+			Refusals: w.refusals, Results: resultCodec{dc: w.options.DataConverter, info: info},
 		},
 	}
 	if h.Key != "" {

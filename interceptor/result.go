@@ -77,23 +77,34 @@ func (c resultCodec) decode(stored json.RawMessage) (any, error) {
 	if len(stored) == 0 || string(stored) == "null" {
 		return nil, nil
 	}
+	var raw converter.RawValue
+	switch wrapped, err := c.Unwrap(stored, &raw); {
+	case err != nil:
+		return nil, fmt.Errorf("activity %s has happened, but its result is unreadable: %w", c.info.ActivityType.Name, err)
+	case wrapped:
+		return raw, nil
+	}
+	return converter.NewRawValue(jsonPayload(stored)), nil
+}
+
+// Unwrap implements callinfo.Results.
+func (c resultCodec) Unwrap(stored json.RawMessage, into any) (bool, error) {
 	if !bytes.HasPrefix(stored, envelopeStart) {
-		return converter.NewRawValue(jsonPayload(stored)), nil
+		return false, nil
 	}
 	var (
 		e       envelope
 		payload commonpb.Payload
-		raw     converter.RawValue
 	)
 	err := json.Unmarshal(stored, &e)
 	if err == nil {
 		err = proto.Unmarshal(e.Payload, &payload)
 	}
 	if err == nil {
-		err = c.converter(&e).FromPayloads(&commonpb.Payloads{Payloads: []*commonpb.Payload{&payload}}, &raw)
+		err = c.converter(&e).FromPayloads(&commonpb.Payloads{Payloads: []*commonpb.Payload{&payload}}, into)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: activity %s has happened, but its result is unreadable: %w", effects.ErrUnreadable, c.info.ActivityType.Name, err)
+		return true, fmt.Errorf("%w: %w", effects.ErrUnreadable, err)
 	}
-	return raw, nil
+	return true, nil
 }

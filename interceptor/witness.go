@@ -59,13 +59,14 @@ func isSimulated(info *activity.Info) bool {
 	return !uuidForm.MatchString(cmp.Or(info.WorkflowExecution.RunID, info.ActivityRunID))
 }
 
-// beganUnguarded reports that an earlier attempt may have run before the interceptor, or the guard, was deployed.
+// beganUnguarded reports that an earlier attempt may have run before the interceptor was deployed, or before a guard
+// was added or removed. Either way it left no record under this effect's identity.
 func (w *witness) beganUnguarded() bool {
 	if w.header == nil {
 		return w.info.Attempt > 1
 	}
 	_, guarded := w.worker.options.Guards[w.info.ActivityType.Name]
-	return guarded && !w.header.Guarded && w.repeatsItself()
+	return guarded != w.header.Guarded && w.repeatsItself()
 }
 
 // repeatsItself reports that the activity is retried, or was in flight when its workflow was reset.

@@ -2,6 +2,7 @@ package idemhttp
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -88,7 +89,7 @@ func (x *exchange) identify(key string) (err error) {
 	}
 	x.request = Request{Namespace: store.Config().Namespace, Identity: id}
 	if id.Scope != "" && m.Partition != nil {
-		store = store.Partition(m.Partition(x.r))
+		store = store.Partition(cmp.Or(m.Partition(x.r), store.PartitionName()))
 	}
 	invalid := claim.CheckIdentity(store.Config().Limits, id)
 	x.partition, err = store.Access(engine.Write)

@@ -205,6 +205,13 @@ func TestOperationAndPartitionComeFromTheRequest(t *testing.T) {
 	require.Empty(t, a.stored(), "records in the default partition")
 }
 
+func TestARequestWithNoPartitionIsKeptInTheStoresOwn(t *testing.T) {
+	t.Parallel()
+	a := serve(t, setup{Options: idemhttp.Options{Partition: func(*http.Request) string { return "" }}}, func(http.ResponseWriter, *http.Request) {})
+	a.post("/", "").isFresh(t, 200, "")
+	require.Len(t, a.stored(), 1)
+}
+
 func TestRightsAreCheckedInTheRequestsPartition(t *testing.T) {
 	t.Parallel()
 	store := openStore(t, testenv.Redis(t), effects.Options{}).

@@ -24,7 +24,7 @@ type Options struct {
 	OperationFunc func(*http.Request) string
 
 	// Partition names the partition of a request's record and writes. A retry must get the same name.
-	// The default is the store's own partition.
+	// The default, also where it returns "", is the store's own partition.
 	Partition func(*http.Request) string
 
 	// Required makes a request without a key a 400. By default it passes through.

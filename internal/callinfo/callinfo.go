@@ -4,6 +4,7 @@ package callinfo
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/onceward/onceward/idempotency"
@@ -20,6 +21,7 @@ type Info struct {
 	// Patience is how long to wait out a store outage before the claim.
 	Patience time.Duration
 	Refusals Refusals
+	Results  Results
 	Observer Observer
 }
 
@@ -61,6 +63,12 @@ type Refusals interface {
 	// Encode returns nil for an error that is only its text.
 	Encode(err error) ([]byte, error)
 	Decode(detail []byte) (refusal, err error)
+}
+
+// Results reads a result that a guard has stored in an envelope, for an effect that has a type for it.
+type Results interface {
+	// Unwrap reports false, and does nothing, for any other result.
+	Unwrap(stored json.RawMessage, into any) (bool, error)
 }
 
 // Observer receives measurements in addition to the store's own hooks.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"time"
 
 	"github.com/onceward/onceward/idempotency"
@@ -92,6 +93,19 @@ func (t *Target) ID() string { return t.id }
 
 // Matches reports whether r is the record of this same request.
 func (t *Target) Matches(r *Record) bool { return r.fingerprint == t.fingerprint }
+
+// DecodeResult reads a record's result into a pointer. A *json.RawMessage gets it as it is stored.
+func (t *Target) DecodeResult(r *Record, into any) error {
+	result := t.Partition.Value(r.Result)
+	if _, raw := into.(*json.RawMessage); !raw && t.info.Results != nil {
+		if stored := new(json.RawMessage); result.Decode(stored) == nil {
+			if wrapped, err := t.info.Results.Unwrap(*stored, into); wrapped {
+				return err
+			}
+		}
+	}
+	return result.Decode(into)
+}
 
 // Writer says, for events, that this target wrote them.
 func (t *Target) Writer() engine.Writer {

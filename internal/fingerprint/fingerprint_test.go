@@ -183,6 +183,7 @@ func TestWhatCannotBeComparedIsRefusedWithItsPath(t *testing.T) {
 		`at ["a\n"]: type chan int`:                        object{"a\n": make(chan int)},
 		"at [0]: NaN":                                      []float64{math.NaN()},
 		"at number_value: +Inf":                            structpb.NewNumberValue(math.Inf(1)),
+		`at value: an Any of type "unlinked"`:              &anypb.Any{TypeUrl: "unlinked", Value: []byte{8, 5}},
 		"complex128":                                       1i,
 		"map keys of type float64":                         map[float64]int{},
 		"same text":                                        map[lower]int{{"a"}: 1, {"A"}: 2},

@@ -1,6 +1,7 @@
 package fingerprint
 
 import (
+	"fmt"
 	"reflect"
 	"strconv"
 
@@ -43,10 +44,13 @@ func (e *encoder) message(m protoreflect.Message) (err error) {
 
 func (e *encoder) protoField(m protoreflect.Message, fd protoreflect.FieldDescriptor, v protoreflect.Value) error {
 	if packed, ok := m.Interface().(*anypb.Any); ok && fd.Name() == "value" {
-		// Packing a message twice need not give the same bytes.
-		if inner, err := packed.UnmarshalNew(); err == nil {
-			return e.message(inner.ProtoReflect())
+		// Packing a message twice need not give the same bytes. Nor can they stand in for a type that is not
+		// linked in, or one more import would change the form.
+		inner, err := packed.UnmarshalNew()
+		if err != nil {
+			return fmt.Errorf("an Any of type %q cannot be unpacked; import its package: %w", packed.GetTypeUrl(), err)
 		}
+		return e.message(inner.ProtoReflect())
 	}
 	return e.protoValue(v)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/onceward/onceward/effects"
+	"github.com/onceward/onceward/internal/callinfo"
 )
 
 // WhenQuiet calls stop as soon as the attempt has no external call in flight and no open claim, and before it can
@@ -39,6 +40,6 @@ func watchCall[R any](a *Attempt, e *effects.Effect[R]) {
 	e.Do = func(ctx context.Context, call *effects.Call) (R, error) {
 		a.countCalling(1)
 		defer a.countCalling(-1)
-		return do(ctx, call)
+		return do(callinfo.With(ctx, &a.direct), call) // what Do calls is not this effect
 	}
 }

@@ -74,6 +74,9 @@ type Setup struct {
 type Attempt struct {
 	setup    Setup
 	observer callinfo.Observer
+	// direct is for calls made directly on a store. They are measured too, but have neither the workflow's scope
+	// nor its witness.
+	direct callinfo.Info
 
 	mu      sync.Mutex
 	derived map[string]bool
@@ -97,9 +100,10 @@ type (
 func Start(ctx context.Context, s Setup) (context.Context, *Attempt) {
 	a := &Attempt{setup: s, observer: s.Info.Observer}
 	a.setup.Info.Observer = claimWatcher{attempt: a}
-	// Direct calls to a store are measured too, but have neither the workflow's scope nor its witness.
-	direct := callinfo.Info{Origin: s.Info.Origin, Refusals: s.Info.Refusals, Observer: claimWatcher{attempt: a, direct: true}}
-	return callinfo.With(context.WithValue(ctx, attemptKey{}, a), &direct), a
+	a.direct = callinfo.Info{
+		Origin: s.Info.Origin, Refusals: s.Info.Refusals, Results: s.Info.Results, Observer: claimWatcher{attempt: a, direct: true},
+	}
+	return callinfo.With(context.WithValue(ctx, attemptKey{}, a), &a.direct), a
 }
 
 // From returns the context's attempt, or why it can make no effect.
