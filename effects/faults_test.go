@@ -427,6 +427,25 @@ func TestCallsThatShareABatchKeepTheirOwnAnswers(t *testing.T) {
 	require.EqualValues(t, 1000, revenueOf(t, s))
 }
 
+func TestEqualCallsInOneBatchGetOneClaim(t *testing.T) {
+	t.Parallel()
+	s, _, proxy := storeBehindProxy(t, effects.Options{})
+	var p provider
+	// Twins queue together, behind calls that are slow to come back.
+	slow := proxy.Delay(20 * time.Millisecond)
+	defer slow.Release()
+	together := proxy.Watch(sharedBatch("begin"))
+	var runs []<-chan ending
+	for i := range 200 {
+		runs = append(runs, startRun(t.Context(), s, p.charge(fmt.Sprint(i/2))))
+	}
+	for _, run := range runs {
+		require.NoError(t, receive(t, run).err)
+	}
+	require.True(t, together.Fired())
+	require.Equal(t, 100, p.Calls())
+}
+
 // sharedBatch matches a script call that carries a transition more than once.
 func sharedBatch(op string) faultproxy.Match {
 	return func(request []byte) bool { return bytes.Count(request, []byte("\r\n"+op+"\r\n")) > 1 }

@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/effects"
 	"github.com/onceward/onceward/effects/events"
 	"github.com/onceward/onceward/effects/projection"
+	"github.com/onceward/onceward/internal/batch"
 )
 
 // The peers keep their claims and results for as long as Onceward does by default.
@@ -61,6 +62,7 @@ var (
 	plainEffect      = recipe{"Onceward", runEffect}
 	effectWithWrites = recipe{"Onceward, with a counter and an event", runEffectWithWrites}
 	byHand           = recipe{"SET NX, SET", setNXThenSet}
+	emptyScripts     = recipe{"two empty scripts, batched", twoEmptyScripts}
 	underLock        = recipe{"redsync lock, GET, SET", lockGetSet}
 )
 
@@ -106,6 +108,22 @@ func lockGetSet(rdb *redis.Client, _ *effects.Store, p *provider) operation {
 		}
 		_, unlockErr := lock.UnlockContext(ctx)
 		return errors.Join(err, unlockErr)
+	}
+}
+
+// twoEmptyScripts guards nothing. It is what Onceward's two round trips cost before either script does any work.
+func twoEmptyScripts(rdb *redis.Client, _ *effects.Store, p *provider) operation {
+	script := redis.NewScript("return 1")
+	queue := batch.New(func(keys []string) ([]struct{}, error) {
+		return make([]struct{}, len(keys)), script.Run(context.Background(), rdb, keys).Err()
+	})
+	return func(ctx context.Context, key string) error {
+		if _, err := queue.Do(ctx, key, 0, nil); err != nil {
+			return err
+		}
+		p.call()
+		_, err := queue.Do(ctx, key, 0, nil)
+		return err
 	}
 }
 

@@ -20,7 +20,7 @@ func (b *bench) race(ctx context.Context, title string, callers int, p persisten
 }
 
 func measureLone(ctx context.Context, b *bench) error {
-	c, err := b.race(ctx, "1 caller", 1, inMemory, plainEffect, underLock, byHand)
+	c, err := b.race(ctx, "1 caller", 1, inMemory, plainEffect, underLock, byHand, emptyScripts)
 	if err != nil {
 		return err
 	}
