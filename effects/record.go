@@ -47,7 +47,8 @@ type Record struct {
 	Status    Status
 	Doubt     Doubt
 
-	// Attempts counts claims, and Sends those that may have called the provider.
+	// Attempts counts claims, and Sends those that may have called the provider. Both cover only what Redis has
+	// seen and kept: with a Doubt other than DoubtUnanswered, no sends does not mean that it was never sent.
 	Attempts, Sends  int
 	Created, Updated time.Time
 	// FirstSend is the earliest that the provider can have seen an unresolved effect.

@@ -31,10 +31,15 @@ type observer struct {
 }
 
 func newObserver(ctx context.Context, definition, name string) *observer {
-	return &observer{
+	o := &observer{
 		metrics: sdkactivity.GetMetricsHandler(ctx).WithTags(map[string]string{"monitor": definition}),
 		logger:  log.With(sdkactivity.GetLogger(ctx), "Monitor", name),
 	}
+	// A series that first appears at 1 shows no increase, and these may count only once.
+	for _, rare := range []string{metricHalts, metricRollbacks, metricLeasesLost} {
+		o.metrics.Counter(rare).Inc(0)
+	}
+	return o
 }
 
 func (o *observer) Acquired(token uint64) {

@@ -61,14 +61,20 @@ func (a *app) doctor(ctx context.Context, options effects.Options, failOn effect
 	if err != nil {
 		return err
 	}
+	var absent []effects.Finding
 	if a.namespaceName() != "" {
 		s, err := a.open(ctx)
-		if code, _ := errors.AsType[exitError](err); code.code == exitNotFound {
-			return notFoundf("%w. To check Redis alone, name no namespace", err)
-		} else if err != nil {
+		switch code, _ := errors.AsType[exitError](err); {
+		case code.code == exitNotFound: // as after a loss of data, when the rest of the report matters most
+			absent = []effects.Finding{{
+				Topic: "namespace", Severity: effects.SeverityWarning, Detail: err.Error(),
+				Advice: "check the name; a new or emptied Redis has no namespace until a worker writes to it",
+			}}
+		case err != nil:
 			return err
+		case (*engine.Store)(s).Config().Durability.Lossless:
+			options.Durability.Lossless = true
 		}
-		options.Durability.Lossless = options.Durability.Lossless || (*engine.Store)(s).Config().Durability.Lossless
 	}
 	report, err := effects.Check(ctx, rdb, options)
 	if err != nil {
@@ -77,7 +83,7 @@ func (a *app) doctor(ctx context.Context, options effects.Options, failOn effect
 	// What Check finds of this command's own client says nothing about the workers'.
 	findings := slices.DeleteFunc(report.Findings, func(f effects.Finding) bool { return f.Topic == "client" && f.Severity == effects.SeverityOK })
 
-	d := doctorDocument{Findings: mapped(findings, func(f effects.Finding) findingDocument {
+	d := doctorDocument{Findings: mapped(slices.Concat(absent, findings), func(f effects.Finding) findingDocument {
 		return findingDocument{Node: f.Node, Topic: f.Topic, Severity: f.Severity, Detail: f.Detail, Advice: f.Advice}
 	})}
 	d.Attention = slices.ContainsFunc(d.Findings, func(f findingDocument) bool {

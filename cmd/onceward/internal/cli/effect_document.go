@@ -37,6 +37,14 @@ func newEffectDocument(r effects.Record) effectDocument {
 	}
 }
 
+// sendsText must not read as "never sent" where Redis would have no record of a send.
+func (d effectDocument) sendsText() string {
+	if d.Doubt != "" && d.Doubt != effects.DoubtUnanswered {
+		return fmt.Sprintf("%d or more", d.Sends)
+	}
+	return strconv.Itoa(d.Sends)
+}
+
 // effectDetail is all that is known of an effect.
 type effectDetail struct {
 	effectDocument
@@ -115,7 +123,8 @@ func (d effectDetail) write(p *output.Printer) {
 		"Activity", origin.Activity,
 		"Begun", d.Created.withAge(),
 		"First send", d.FirstSend.withAge(),
-		"Attempts", fmt.Sprintf("%d, of which %d may have reached the provider", d.Attempts, d.Sends),
+		"Attempts", strconv.Itoa(d.Attempts),
+		"Sends", d.sendsText(),
 		"Commit", commit,
 		"Note", valueText(d.Note, d.NoteError),
 		"Result", valueText(d.Result, d.ResultError),

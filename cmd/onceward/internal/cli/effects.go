@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -43,9 +42,9 @@ Committed and rejected effects are in no list: look one up with "effects show".`
 			return err
 		}
 		printListing(a, newListing(records, *limit, newEffectDocument), "No such effects are unresolved.",
-			"ID,STATE,AGE,SENDS,PARTITION,NAME,KEY,WORKFLOW,PROVIDER KEY", func(e effectDocument) []string {
+			"ID,STATE,DOUBT,AGE,SENDS,PARTITION,NAME,KEY,WORKFLOW,PROVIDER KEY", func(e effectDocument) []string {
 				return []string{
-					e.ID, dashed(e.State), e.Created.age(), strconv.Itoa(e.Sends), e.Partition, e.Name, e.Key,
+					e.ID, dashed(e.State), string(e.Doubt), e.Created.age(), e.sendsText(), e.Partition, e.Name, e.Key,
 					e.Origin.orZero().WorkflowID, e.ProviderKey,
 				}
 			})

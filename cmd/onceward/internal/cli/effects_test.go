@@ -293,6 +293,7 @@ func TestVouchClearsOnlyTheDoubtsOfARestart(t *testing.T) {
 	_, err := effects.Run(retry, r.store, charge("retried", &sends))
 	require.ErrorIs(t, err, effects.ErrInDoubt)
 	require.Equal(t, []string{"unanswered", "restart"}, r.list("doubt", "effects", "list"))
+	require.Regexp(t, `unanswered +\S+ +1 .*\n.*restart +\S+ +0 or more `, r.ok("effects", "list"))
 
 	r.fails(exitUsage, "pass --yes", "vouch", "--reason=planned")
 	r.fails(exitUsage, "whole namespace", "vouch", "--reason=planned", "--yes", "--partition=default")

@@ -72,5 +72,8 @@ func TestDoctorSaysWhatToChange(t *testing.T) {
 	require.Contains(t, alone.exits(exitAttention, "doctor", "--fail-on=refused").stdout, "set maxmemory-policy noeviction")
 	require.Equal(t, true, parse(t, alone.exits(exitAttention, "doctor", "--allow-eviction", "-ojson").stdout)["attention"])
 	alone.ok("doctor", "--allow-eviction", "--fail-on=refused")
+	elsewhere := r.with("ONCEWARD_NAMESPACE=absent").exits(exitAttention, "doctor").stdout
+	require.Contains(t, elsewhere, `no namespace "absent"`)
+	require.Contains(t, elsewhere, "set maxmemory-policy noeviction")
 	r.ok("status") // an unsafe Redis can still be looked at
 }
