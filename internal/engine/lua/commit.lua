@@ -4,6 +4,9 @@
 -- Write keys       the catalog; then each structure's keys, together
 -- Write arguments  the writer; then five for each write: step, where its keys start, entry key, detail, value
 
+-- What a batch's earlier commits have found out: the types of keys that exist, and a command allowed on each key.
+local existing, allowed = {}, {}
+
 -- new_steps is a function so that a call without writes does not pay for defining them.
 local function new_steps(plan, catalog, writer)
   local BIGGEST = '134078079299425970995740249982058461274793658205923933777235614437217640300735'
@@ -17,7 +20,11 @@ local function new_steps(plan, catalog, writer)
 
   -- holds checks a key's type, and enters a structure that is about to be created in the catalog.
   local function holds(key, wanted, catalogued)
-    local found = types[key] or redis.call('TYPE', key).ok
+    local found = types[key] or existing[key]
+    if not found then
+      found = redis.call('TYPE', key).ok
+      existing[key] = found ~= 'none' and found
+    end
     if found == 'none' and catalogued then
       if not holds(catalog, 'zset') then return false end
       queue('ZADD', catalog, 0, string.sub(key, #KEYS[1] - 3))
@@ -143,12 +150,11 @@ end
 -- denial returns a refusal if the ACL forbids one of the commands, which would stop them halfway.
 local function denial(commands)
   if not redis.acl_check_cmd then return nil end
-  local checked = {}
   for _, command in ipairs(commands) do
-    if checked[command[2]] ~= command[1] and not redis.acl_check_cmd(unpack(command)) then
+    if allowed[command[2]] ~= command[1] and not redis.acl_check_cmd(unpack(command)) then
       return refusal('denied', command[2], command[1])
     end
-    checked[command[2]] = command[1]
+    allowed[command[2]] = command[1]
   end
 end
 
