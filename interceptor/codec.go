@@ -28,8 +28,8 @@ func NewCodec(dc converter.DataConverter) effects.Codec {
 type codec struct{ dc converter.DataConverter }
 
 func (c codec) Encode(v any) ([]byte, error) {
-	// Where JSON would mangle a string that is not UTF-8, hand the converter JSON that does not.
-	if data, err := plain.Marshal(v); err == nil && plain.Escaped(data) {
+	// Where JSON would mangle a string that is not UTF-8, or drop a big.Int, hand the converter JSON that does not.
+	if data, err := plain.Marshal(v); err == nil && plain.Rescued(v, data) {
 		v = converter.NewRawValue(jsonPayload(data))
 	}
 	payload, err := c.dc.ToPayload(v)

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -193,6 +194,7 @@ func TestCodecGivesBackEachValueAndItsJSON(t *testing.T) {
 		`null`: (*decline)(nil), `0`: 0, `""`: "", `[]`: []string{}, `"/wA="`: []byte{0xff, 0},
 		`{"Code":"a\udcff","Cents":9007199254740993}`: decline{"a\xff", 1<<53 + 1},
 		`{"Code":"é","Cents":0}`:                      decline{Code: "é"},
+		`{"Wei":1000000000000000000}`:                 struct{ Wei big.Int }{*big.NewInt(1e18)},
 	} {
 		data, err := codec.Encode(value)
 		require.NoError(t, err)
