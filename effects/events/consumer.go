@@ -53,7 +53,7 @@ func (c Consumer) Run(ctx context.Context, s *effects.Store, handle func(ctx con
 			return ctx.Err()
 		case err == nil:
 			warned = false
-		case errors.Is(err, effects.ErrUnavailable):
+		case errors.Is(err, effects.ErrUnavailable) && !errors.Is(err, engine.ErrCodec):
 			if !warned {
 				sub.partition.Config().Logger.WarnContext(ctx, "onceward: consumer is waiting for Redis", "consumer", c.Name, "error", err)
 				warned = true

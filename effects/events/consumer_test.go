@@ -191,6 +191,24 @@ func TestAConsumerWhoseBatchStaysStaleWarnsAndDoesNotSpin(t *testing.T) {
 	require.Contains(t, <-warned, "evicted")
 }
 
+// downCodec encodes nothing.
+type downCodec struct{ effects.Codec }
+
+func (downCodec) Encode(any) ([]byte, error) { return nil, errors.New("the key server is down") }
+
+func TestACodecsFailureEndsAConsumer(t *testing.T) {
+	t.Parallel()
+	rdb := testenv.Redis(t)
+	s := open(t, rdb)
+	emit(t, s, "a")
+	s = open(t, rdb, func(o *effects.Options) { o.Namespace, o.Codec = s.Namespace(), downCodec{} })
+	ended := run(t.Context(), t, s, events.Consumer{Name: "c"}, func(_ context.Context, _ []events.Event, tx *effects.Tx) error {
+		events.Topic[int]("derived").Emit(tx, "", 1)
+		return nil
+	})
+	require.ErrorContains(t, <-ended, "the key server is down")
+}
+
 // logLines passes on the lines that are about a consumer.
 type logLines chan string
 

@@ -97,12 +97,18 @@ func (t *Target) Matches(r *Record) bool { return r.fingerprint == t.fingerprint
 // DecodeResult reads a record's result into a pointer. A *json.RawMessage gets it as it is stored.
 func (t *Target) DecodeResult(r *Record, into any) error {
 	result := t.Partition.Value(r.Result)
-	if _, raw := into.(*json.RawMessage); !raw && t.info.Results != nil {
-		if stored := new(json.RawMessage); result.Decode(stored) == nil {
-			if wrapped, err := t.info.Results.Unwrap(*stored, into); wrapped {
-				return err
-			}
+	if _, raw := into.(*json.RawMessage); raw || t.info.Results == nil {
+		return result.Decode(into)
+	}
+	// Not every value has JSON, but a codec may also fail just once, and an envelope would pass for a zero struct.
+	var stored json.RawMessage
+	if result.Decode(&stored) != nil {
+		if err := result.Decode(into); err != nil || result.Decode(&stored) != nil {
+			return err
 		}
+	}
+	if wrapped, err := t.info.Results.Unwrap(stored, into); wrapped {
+		return err
 	}
 	return result.Decode(into)
 }

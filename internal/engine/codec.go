@@ -64,7 +64,7 @@ func (p *Partition) EncodeValue(what string, v any) (string, error) {
 // encodingError blames the codec for a value that encodes without it. A codec may be a service, and be down.
 func (p *Partition) encodingError(what string, v any, err error) error {
 	if _, plainErr := encodePlain(v); p.namespace.encodes && plainErr == nil {
-		return Unavailable(fmt.Errorf("the codec could not encode %s: %w", what, err))
+		return fmt.Errorf("%w %s: %w", ErrCodec, what, err)
 	}
 	return Invalidf("%s cannot be encoded: %w", what, err)
 }

@@ -21,6 +21,9 @@ var (
 	ErrOverflow      = errors.New("onceward: counter overflow")
 )
 
+// ErrCodec is the ErrUnavailable of a codec. Nothing was sent to Redis, and waiting for Redis will not help.
+var ErrCodec = fmt.Errorf("%w: the codec could not encode", ErrUnavailable)
+
 // Invalidf returns an error that matches ErrInvalid.
 func Invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))

@@ -20,9 +20,8 @@ func Decode[C any](r *Record) (C, Position, error) {
 	if err != nil {
 		return cursor, Position{}, engine.Invalidf("the cursor cannot be encoded: %w", err)
 	}
-	// A type with its own decoder may be reading an older form, and a codec need not be able to give JSON.
-	_, migrates := any(&cursor).(json.Unmarshaler)
-	if stored := new(json.RawMessage); !migrates && r.Cursor.Decode(stored) == nil {
+	// A codec need not be able to give JSON. A field that does not fit may be one that a marshaller computes.
+	if stored := new(json.RawMessage); r.Cursor.Decode(stored) == nil && !plain.Fits[C](*stored) {
 		if err := checkKept(*stored, data); err != nil {
 			return cursor, Position{}, fmt.Errorf("the cursor, as %T: %w: %w", cursor, engine.ErrUnreadable, err)
 		}

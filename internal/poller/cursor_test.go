@@ -3,11 +3,14 @@ package poller
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/effects"
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/testenv"
 )
 
@@ -70,4 +73,52 @@ func TestACursorMayGainAFieldOrMigrateItself(t *testing.T) {
 	moved, err := afterDeploy[migrated](t, block{100})
 	require.NoError(t, err)
 	require.Equal(t, &migrated{Height: 100}, moved)
+
+	nested, err := afterDeploy[*head[migrated]](t, head[block]{[]block{{100}}})
+	require.NoError(t, err)
+	require.Equal(t, []migrated{{Height: 100}}, (*nested).Heads)
+}
+
+func TestACursorIsReadBackEvenIfItThenOmitsAField(t *testing.T) {
+	t.Parallel()
+	type page struct {
+		Number int
+		Cached bool `json:"-"`
+	}
+	type cursor struct {
+		Page page `json:",omitzero"`
+	}
+	from, err := afterDeploy[cursor](t, cursor{page{Cached: true}})
+	require.NoError(t, err)
+	require.Equal(t, &cursor{}, from)
+}
+
+// zeroOnlyCodec fails on any cursor but the first.
+type zeroOnlyCodec struct{}
+
+func (zeroOnlyCodec) Encode(v any) ([]byte, error) {
+	if n, ok := v.(int); ok && n != 0 {
+		return nil, errors.New("the key server is down")
+	}
+	return json.Marshal(v)
+}
+
+func (zeroOnlyCodec) Decode(data []byte, into any) error { return json.Unmarshal(data, into) }
+
+func TestACodecsFailureIsRecordedAsAFailedPoll(t *testing.T) {
+	t.Parallel()
+	store, err := effects.Open(t.Context(), testenv.Redis(t), effects.Options{Namespace: testenv.Namespace(t), Codec: zeroOnlyCodec{}})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, store.Close()) })
+	r, err := New(Monitor[int]{Name: "m", Poll: func(context.Context, int, *effects.Tx) (int, error) { return 1, nil }}, store, Job{})
+	require.NoError(t, err)
+	_, err = r.Step(t.Context())
+	require.ErrorIs(t, err, effects.ErrUnavailable)
+
+	p, err := (*engine.Store)(store).Access(engine.Read)
+	require.NoError(t, err)
+	record, err := lease.Read(t.Context(), p, "m")
+	require.NoError(t, err)
+	require.Equal(t, 1, record.Failures, "by which the next poll backs off")
+	require.Contains(t, record.Error.Text(), "the key server is down")
 }

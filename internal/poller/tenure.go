@@ -71,8 +71,9 @@ func (t *tenure[C]) poll() (moved bool, err error) {
 	}
 
 	a, err := lease.Advance(t.ctx, t.lease, t.at, next, (*engine.Tx)(&tx), t.Monitor.LeaseTTL)
+	unanswered := errors.Is(err, engine.ErrUnavailable) && !errors.Is(err, engine.ErrCodec)
 	switch {
-	case errors.Is(err, lease.ErrLost), errors.Is(err, lease.ErrStaleCheckpoint), errors.Is(err, engine.ErrUnavailable):
+	case errors.Is(err, lease.ErrLost), errors.Is(err, lease.ErrStaleCheckpoint), unanswered:
 		t.lost = errors.Is(err, lease.ErrLost)
 		t.stop()
 		return false, err

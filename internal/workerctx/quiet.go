@@ -31,15 +31,19 @@ func (a *Attempt) countCalling(delta int) {
 	a.noticeQuiet()
 }
 
-// watchCall makes the attempt count e's call while it is in flight.
+// watchCall makes the attempt count e's call while it is in flight. What e's functions do on a store is not e, so
+// they get the context of a direct call.
 func watchCall[R any](a *Attempt, e *effects.Effect[R]) {
-	do := e.Do
-	if do == nil {
-		return
+	if do := e.Do; do != nil {
+		e.Do = func(ctx context.Context, call *effects.Call) (R, error) {
+			a.countCalling(1)
+			defer a.countCalling(-1)
+			return do(callinfo.With(ctx, &a.direct), call)
+		}
 	}
-	e.Do = func(ctx context.Context, call *effects.Call) (R, error) {
-		a.countCalling(1)
-		defer a.countCalling(-1)
-		return do(callinfo.With(ctx, &a.direct), call) // what Do calls is not this effect
+	if reconcile := e.Reconcile; reconcile != nil {
+		e.Reconcile = func(ctx context.Context, call *effects.Call) (R, error) {
+			return reconcile(callinfo.With(ctx, &a.direct), call)
+		}
 	}
 }

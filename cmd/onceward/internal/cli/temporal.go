@@ -75,18 +75,7 @@ func (a *app) codec() (effects.Codec, error) {
 	if remote == nil {
 		return nil, err
 	}
-	return serverCodec{interceptor.NewCodec(remote)}, nil
-}
-
-// serverCodec blames the server for a value that cannot be encoded, which the store takes for a bad argument.
-type serverCodec struct{ effects.Codec }
-
-func (c serverCodec) Encode(v any) ([]byte, error) {
-	data, err := c.Codec.Encode(v)
-	if err != nil {
-		return nil, exitFailed.errorf("the codec server failed: %w", err)
-	}
-	return data, nil
+	return interceptor.NewCodec(remote), nil
 }
 
 // temporal connects to a Temporal namespace, which is the profile's if none is given.
