@@ -34,8 +34,10 @@ func (e *BusyError) Unwrap() error { return ErrBusy }
 // Conclude closes a record where nothing has happened.
 func (t *Target) Begin(ctx context.Context, mode Mode, seal string) (*Claim, error) {
 	c := &Claim{Target: t, token: engine.NewToken()}
+	maybeFirst := mode != Conclude && t.mayBeFirst()
 	err := engine.Persist(ctx, t.info.Patience, func() error {
-		if mode != Conclude && t.mayBeFirst() {
+		if maybeFirst {
+			maybeFirst = false // a second try is a repeat, which would only be declined
 			if answered, err := c.beginFirst(ctx); answered || err != nil {
 				return err
 			}

@@ -62,6 +62,7 @@ func (t *Target) complete(ctx context.Context, by *Claim, s Success) (Completion
 	var reply *engine.Reply
 	err := t.persist(ctx, func(ctx context.Context) (err error) {
 		if maybeFirst {
+			maybeFirst = false // a second try is a repeat, which would only be declined
 			if reply, err = by.completeFirst(ctx, receipt, s.Result); err != nil || reply.Verdict == "ok" {
 				return err
 			}
