@@ -121,6 +121,8 @@ func TestFsyncIsWaitedForOnThePrimaryAndTheReplica(t *testing.T) {
 	replica := testenv.Replica(t, primary)
 	s := openStore(t, primary.Client(), o)
 	requireSent(firstAttempt(t), t, s, "replayed")
+	require.Contains(t, primary.Client().Info(t.Context(), "commandstats").Val(), "cmdstat_wait:",
+		"without a WAIT first, the replica confirms its sync a second late")
 
 	for _, server := range []*redisserver.Server{replica, primary} {
 		require.NoError(t, server.Client().ConfigSet(t.Context(), "appendfsync", "no").Err())

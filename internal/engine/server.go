@@ -61,7 +61,13 @@ func runAndWait(ctx context.Context, node redis.Cmdable, eval evalFunc, keys []s
 	result := eval(ctx, pipe, keys, args...)
 	var wait *redis.Cmd
 	if d.Fsync {
-		wait = pipe.Do(ctx, "WAITAOF", 1, d.Replicas, d.Timeout.Milliseconds())
+		left := d.Timeout.Milliseconds()
+		if first := left / 10; d.Replicas > 0 && first > 0 {
+			// A replica that is asked along with the write answers before it syncs, and next speaks a second later.
+			pipe.Do(ctx, "WAIT", d.Replicas, first)
+			left -= first
+		}
+		wait = pipe.Do(ctx, "WAITAOF", 1, d.Replicas, left)
 	} else {
 		wait = pipe.Do(ctx, "WAIT", d.Replicas, d.Timeout.Milliseconds())
 	}
