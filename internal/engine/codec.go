@@ -63,8 +63,10 @@ func (p *Partition) EncodeValue(what string, v any) (string, error) {
 
 // encodingError blames the codec for a value that encodes without it. A codec may be a service, and be down.
 func (p *Partition) encodingError(what string, v any, err error) error {
-	if _, plainErr := encodePlain(v); p.namespace.encodes && plainErr == nil {
-		return fmt.Errorf("%w %s: %w", ErrCodec, what, err)
+	if p.namespace.encodes {
+		if _, plainErr := encodePlain(v); plainErr == nil {
+			return fmt.Errorf("%w %s: %w", ErrCodec, what, err)
+		}
 	}
 	return Invalidf("%s cannot be encoded: %w", what, err)
 }
